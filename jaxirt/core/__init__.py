@@ -1,0 +1,1 @@
+"""The mathematics that every method shares, as pure functions of arrays."""

@@ -1,0 +1,81 @@
+"""The observed information of the marginal likelihood, exactly, by the identity of Louis (1982).
+
+    information = complete-data information - sum_j Cov(score_j | responses_j)
+
+Person j's score at node q is chosen_j * (z_q, 1) - answered_j * F_q, where F_q = probabilities_q * (z_q, 1). Its
+covariance expands into a few matrix products, so no array has a person, a node and an item axis at once.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ..families import Family
+from ..numerics.blocks import block_size, sum_blocks
+from ..numerics.quadrature import Rule
+from .likelihood import item_information, posterior
+from .model import Data, logits, with_constant
+
+_NEGLIGIBLE = 1e-11  # a posterior weight
+
+
+def observed_information(family: Family, items: Array, data: Data, rule: Rule) -> Array:
+    """Minus the Hessian of the log-likelihood in the flattened coefficients, on uncorrelated factors."""
+    n_items, n_logits, n_terms = items.shape
+    nodes = jnp.asarray(rule.nodes)
+    curves = (family.probabilities(logits(items, nodes))[:, :, None] * with_constant(nodes)).reshape(items.size, -1)
+
+    def block_terms(block: Data) -> tuple[Array, Array]:
+        weights = posterior(family, items, block, rule)[0] * block.weight[:, None]
+        centred = nodes[:, None] - (weights @ nodes.T).T[:, :, None]  # (m, B, Q)
+        tilted = centred * weights
+        seen = 1.0 if block.answered is None else jnp.repeat(block.answered, n_logits * n_terms, axis=1)
+        mean_curves = seen * (weights @ curves.T)
+        # Half of the terms that involve `chosen`; the transpose is the other half. Intercepts' columns do not vary.
+        half = []
+        for row in tilted:
+            spread = with_constant((row * centred).sum(axis=2)).at[-1].set(0).T
+            own = (block.chosen[:, :, None] * spread[:, None]).reshape(len(row), -1)
+            half.append(block.chosen.T @ (own / 2 - seen * (row @ curves.T)))
+        cross = jnp.stack([*half, jnp.zeros_like(half[0])], axis=1).reshape(items.size, -1)
+        covariance = cross + cross.T - mean_curves.T @ mean_curves
+        if block.answered is None:
+            return covariance, weights.sum(axis=0, keepdims=True)
+        return covariance + _pairwise(curves, weights, block.answered), block.answered.T @ weights
+
+    if data.answered is not None:
+        data = _by_ability(family, items, data, rule)
+    covariance, mass = sum_blocks(block_terms, data, nodes.shape[1], cells=2**16 * len(nodes) ** 3)
+    if data.answered is None:
+        covariance += (curves * mass) @ curves.T
+    return block_diagonal(item_information(family, items, nodes, mass)) - covariance
+
+
+def _pairwise(curves: Array, weights: Array, answered: Array) -> Array:
+    """sum_j E[(answered_j * F)(answered_j * F)'], over the nodes on which these persons have any weight."""
+    n_items = answered.shape[1]
+    active = weights.max(axis=0) > _NEGLIGIBLE
+    order = jnp.nonzero(active, size=len(active))[0]
+
+    def add_node(index: Array, total: Array) -> Array:
+        both = (answered * weights[:, order[index], None]).T @ answered
+        curve = curves[:, order[index]].reshape(n_items, -1)
+        repeated = jnp.repeat(both, curve.shape[1], axis=1)
+        return total + (curve[:, :, None] * (repeated * curve.ravel())[:, None]).reshape(total.shape)
+
+    return jax.lax.fori_loop(0, active.sum(), add_node, jnp.zeros((len(curves), len(curves))))
+
+
+def _by_ability(family: Family, items: Array, data: Data, rule: Rule) -> Data:
+    """Sort persons by their first factor, so that a block of them has weight on few nodes."""
+    size = block_size(len(data.weight), len(rule.log_weights))
+    blocks = jax.tree.map(lambda array: array.reshape(-1, size, *array.shape[1:]), data)
+    means = jax.lax.map(lambda block: posterior(family, items, block, rule)[0] @ rule.nodes[0], blocks)
+    order = jnp.argsort(means.ravel())
+    return jax.tree.map(lambda array: array[order], data)
+
+
+def block_diagonal(blocks: Array) -> Array:
+    """One matrix from blocks (I, D, D)."""
+    size = blocks.shape[0] * blocks.shape[1]
+    return (blocks[:, :, None] * jnp.eye(len(blocks))[:, None, :, None]).reshape(size, size)

@@ -1,0 +1,208 @@
+"""Prior distributions. Each is a pytree, so new values run the same compiled code. Scales are standard deviations."""
+
+import math
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ..errors import DataError
+from ..numerics import correlation
+from ..numerics.truncated import truncated_normal
+from .model import Model
+
+
+class _Checked:
+    """A dataclass that checks its fields when a user builds it, and not when JAX rebuilds it from traced values."""
+
+    def __init_subclass__(cls) -> None:
+        def rebuild(_: None, values: Any) -> Any:
+            instance = object.__new__(cls)
+            instance.__dict__.update(zip((field.name for field in fields(cls)), values, strict=True))  # type: ignore[arg-type]
+            return instance
+
+        jax.tree_util.register_pytree_node(cls, lambda self: (tuple(vars(self).values()), None), rebuild)
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, Real) or not math.isfinite(value) or (name != "mean" and value <= 0):
+                kind = "finite" if name == "mean" else "positive"
+                raise DataError(f"{type(self).__name__}: {name}={value!r} must be a {kind} number.")
+            self.__dict__[name] = float(value)
+
+
+@dataclass(frozen=True)
+class Normal(_Checked):
+    mean: float = 0.0
+    sd: float = 1.0
+    positive: ClassVar[bool] = False
+
+    def log_density(self, values: Array, mask: Array) -> Array:
+        """The joint log density of the values where `mask` is true, up to a constant."""
+        return -jnp.sum(mask * ((values - self.mean) / self.sd) ** 2) / 2
+
+    def precision(self, values: Array, mask: Array) -> Array:
+        """A positive stand-in for the curvature at each value, which scales an optimiser's steps."""
+        return mask / self.sd**2
+
+    def draw_between(self, key: Array, lower: Array, upper: Array) -> Array:
+        return truncated_normal(key, jnp.asarray(self.mean), jnp.asarray(self.sd), lower, upper)
+
+
+@dataclass(frozen=True)
+class LogNormal(_Checked):
+    """The logarithm is normal with this mean and standard deviation."""
+
+    mean: float = 0.0
+    sd: float = 1.0
+    positive: ClassVar[bool] = True
+
+    def log_density(self, values: Array, mask: Array) -> Array:
+        logs = jnp.log(jnp.where(mask, values, 1))
+        return -jnp.sum(mask * (((logs - self.mean) / self.sd) ** 2 / 2 + logs))
+
+    def precision(self, values: Array, mask: Array) -> Array:
+        return jnp.where(mask, 1 / (self.sd * values) ** 2, 0)
+
+    def draw_between(self, key: Array, lower: Array, upper: Array) -> Array:
+        bounds = jnp.log(jnp.maximum(lower, 0)), jnp.log(upper)
+        return jnp.exp(truncated_normal(key, jnp.asarray(self.mean), jnp.asarray(self.sd), *bounds))
+
+
+@dataclass(frozen=True)
+class HalfNormal(_Checked):
+    sd: float = 1.0
+    positive: ClassVar[bool] = True
+
+    def log_density(self, values: Array, mask: Array) -> Array:
+        return jnp.sum(jnp.where(mask & (values < 0), -jnp.inf, -(mask * (values / self.sd) ** 2) / 2))
+
+    def precision(self, values: Array, mask: Array) -> Array:
+        return mask / self.sd**2
+
+    def draw_between(self, key: Array, lower: Array, upper: Array) -> Array:
+        return truncated_normal(key, jnp.zeros(()), jnp.asarray(self.sd), jnp.maximum(lower, 0), upper)
+
+
+@dataclass(frozen=True)
+class PooledNormal(_Checked):
+    """Normal around 0 with one unknown variance for all items. That variance is inverse gamma(shape, scale)."""
+
+    shape: float = 2.0
+    scale: float = 2.0
+    positive: ClassVar[bool] = False
+
+    def update(self, sum_of_squares: Array, count: Array) -> tuple[Array, Array]:
+        """The shape and scale of the variance's full conditional."""
+        return self.shape + count / 2, self.scale + sum_of_squares / 2
+
+    def draw_variance(self, key: Array, sum_of_squares: Array, count: Array) -> Array:
+        shape, scale = self.update(sum_of_squares, count)
+        return scale / jax.random.gamma(key, shape)
+
+    def log_density(self, values: Array, mask: Array) -> Array:
+        """With the variance integrated out, which leaves a multivariate t."""
+        shape, scale = self.update(jnp.sum(mask * values**2), mask.sum(dtype=values.dtype))
+        return -shape * jnp.log(scale)
+
+    def precision(self, values: Array, mask: Array) -> Array:
+        shape, scale = self.update(jnp.sum(mask * values**2), mask.sum(dtype=values.dtype))
+        return mask * shape / scale
+
+
+@dataclass(frozen=True)
+class LKJ(_Checked):
+    """Density proportional to det(correlations)^(concentration - 1). At 1 it is uniform."""
+
+    concentration: float = 1.0
+
+    def log_density(self, free_form: Array) -> Array:
+        return (self.concentration - 1) * correlation.log_determinant(free_form)
+
+
+@dataclass(frozen=True)
+class Priors(_Checked):
+    """Priors on the reported parameters. One left out is flat in `fit`, and the default in `sample`.
+
+    `difficulty` takes the place of `intercept`. It is the prior on each b in sum_k slope_k (theta_k - b_k).
+    """
+
+    slope: Normal | LogNormal | HalfNormal | PooledNormal | None = None
+    intercept: Normal | None = None
+    correlation: LKJ | None = None
+    difficulty: PooledNormal | None = None
+
+    def __post_init__(self) -> None:
+        allowed: dict[str, tuple[type, ...]] = {
+            "slope": (Normal, LogNormal, HalfNormal, PooledNormal),
+            "intercept": (Normal,),
+            "correlation": (LKJ,),
+            "difficulty": (PooledNormal,),
+        }
+        for name, value in vars(self).items():
+            if value is not None and not isinstance(value, allowed[name]):
+                kinds = " or ".join(kind.__name__ for kind in allowed[name])
+                raise DataError(f"Priors({name}={value!r}): the {name} prior must be {kinds}.")
+        if self.difficulty and self.intercept:
+            raise DataError("Priors: give intercept= or difficulty=, not both; they describe the same parameter.")
+        if self.difficulty and not self.positive:
+            raise DataError("Priors: difficulty= needs positive slopes; add slope=HalfNormal(2) or a LogNormal.")
+
+    @classmethod
+    def fu_li(cls) -> "Priors":
+        """The model of Fu and Li (2014): positive slopes, and normal difficulties whose variance is estimated."""
+        return cls(slope=HalfNormal(2), difficulty=PooledNormal(2, 2))
+
+    @property
+    def positive(self) -> bool:
+        """Whether slopes must be above zero."""
+        return self.slope is not None and self.slope.positive
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether reversing a factor leaves the density unchanged."""
+        return not self.positive and getattr(self.slope, "mean", 0) == 0
+
+
+def reported(model: Model, x: Array) -> tuple[Array, Array]:
+    """The coefficients as they are reported (I, rows, m + 1), and which of them are estimated."""
+    contrasts = jnp.asarray(model.family.contrasts(model.options), x.dtype)
+    return contrasts @ model.split(x)[0], jnp.abs(contrasts) @ model.free > 0
+
+
+def scaled_difficulties(values: Array, mask: Array) -> tuple[Array, Array]:
+    """intercept / |slopes|, which is distributed as each difficulty is, and |slopes|. Both (I, rows)."""
+    length = jnp.sqrt(jnp.where(mask[..., -1], jnp.sum(values[..., :-1] ** 2, axis=-1), 1))
+    return values[..., -1] / length, length
+
+
+def log_prior(priors: Priors, model: Model, x: Array, where: Array | bool = True) -> Array:
+    """The log density of the item parameters (of the items `where`) and of the correlations, up to a constant."""
+    values, mask = reported(model, x)
+    mask &= jnp.reshape(where, (-1, 1, 1))
+    total = jnp.zeros((), x.dtype)
+    if priors.slope:
+        total += priors.slope.log_density(values[..., :-1], mask[..., :-1])
+    if priors.intercept:
+        total += priors.intercept.log_density(values[..., -1], mask[..., -1])
+    if priors.difficulty:
+        scaled, length = scaled_difficulties(values, mask)
+        total += priors.difficulty.log_density(scaled, mask[..., -1]) - jnp.log(length).sum()
+    if priors.correlation and model.correlated:
+        total += priors.correlation.log_density(model.split(x)[1])
+    return total
+
+
+def prior_precision(priors: Priors, model: Model, x: Array, where: Array | bool = True) -> Array:
+    """(I, rows, m + 1): roughly the curvature of `log_prior` in each reported coefficient."""
+    values, mask = reported(model, x)
+    mask &= jnp.reshape(where, (-1, 1, 1))
+    precision = jnp.zeros_like(values)
+    if priors.slope:
+        precision = precision.at[..., :-1].set(priors.slope.precision(values[..., :-1], mask[..., :-1]))
+    if priors.intercept:
+        precision = precision.at[..., -1].set(priors.intercept.precision(values[..., -1], mask[..., -1]))
+    return precision

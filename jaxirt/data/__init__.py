@@ -1,0 +1,1 @@
+"""Response data: reading it, its labels, and the built-in data sets."""

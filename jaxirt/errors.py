@@ -1,0 +1,28 @@
+"""The error for input that cannot be used, and help with its messages."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral
+
+
+class DataError(ValueError):
+    """Input that cannot be used. The message names the row, column or argument, and the way out."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def choice(argument: str, value: object, allowed: Collection[str]) -> str:
+    """`value` in lower case, if it is one of those allowed."""
+    if not isinstance(value, str) or value.lower() not in allowed:
+        raise DataError(f"{argument}={value!r} is not available; choose from {listing(allowed)}.")
+    return value.lower()
+
+
+def whole_number(argument: str, value: object, least: int, most: int = 2**31 - 1) -> int:
+    """`value`, if it is an integer in range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise DataError(f"{argument}={value!r} must be a whole number from {least:,} to {most:,}.")
+    return int(value)

@@ -1,0 +1,22 @@
+"""Maximum likelihood methods, one a file. Each proposes directions to `numerics.ascent.ascend`."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..numerics.ascent import Method
+from . import accelerated, dlm, em
+from .objective import Problem
+
+
+class Estimator(NamedTuple):
+    title: str
+    method: Callable[[Problem], Method]
+    tabulate: bool  # whether its steps agree with the interpolated likelihood
+    max_evaluations: int
+
+
+ESTIMATORS = {
+    "auto": Estimator("accelerated EM", accelerated.method, True, 3000),
+    "em": Estimator("plain EM", em.method, True, 50_000),
+    "dlm": Estimator("discounted likelihood", dlm.method, False, 3000),
+}

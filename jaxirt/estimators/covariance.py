@@ -1,0 +1,76 @@
+"""The sampling covariance of the estimates: the inverse of the full observed information, prior included."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..core.information import block_diagonal, observed_information
+from ..core.likelihood import expectation, fitted
+from ..core.priors import PooledNormal
+from ..numerics import correlation
+from ..numerics.linalg import inverse
+from .objective import Problem, known_terms, penalty
+
+
+class Covariance(NamedTuple):
+    items: Array  # (I, D, D) the diagonal blocks; NaN if the information is not positive definite
+    correlations: Array  # (pairs,) the variance of each
+
+
+@jax.jit
+def covariance(problem: Problem, x: Array) -> Covariance:
+    model, data, rule = problem[:3]
+    n_items, size = len(model.free), model.free[0].size
+    mask = model.mask()
+    pooled = isinstance(problem.priors.slope, PooledNormal) or problem.priors.difficulty is not None
+
+    def prior_gradient(x: Array) -> Array:
+        return jax.grad(penalty, 1)(problem, x)
+
+    def prior_blocks() -> Array:
+        """Unpooled priors do not link items, so one product gives a column of every item's block."""
+        probes = jnp.pad(jnp.tile(jnp.eye(size), n_items), ((0, 0), (0, model.n_correlations)))
+        columns = jax.vmap(lambda probe: jax.jvp(prior_gradient, (x,), (probe,))[1])(probes)
+        return -columns[:, : model.free.size].reshape(size, n_items, size).transpose(1, 0, 2)
+
+    if rule is None:
+        blocks = known_terms(model, model.unpack(x)[0], data)[2]
+        if not pooled:
+            free = model.free.reshape(n_items, size)
+            both = free[:, :, None] & free[:, None]
+            return Covariance(both * inverse(jnp.where(both, blocks + prior_blocks(), jnp.eye(size))), jnp.zeros(0))
+        information = block_diagonal(blocks)
+    else:
+        information = observed_information(model.family, model.standardised(x), data, rule)
+        if model.correlated:
+            information = _on_correlated_factors(problem, x, information)
+    information += -jax.jacfwd(prior_gradient)(x) if pooled or model.correlated else block_diagonal(prior_blocks())
+
+    root = jnp.linalg.cholesky(jnp.where(jnp.outer(mask, mask), information, jnp.eye(len(x))))
+    half = jax.scipy.linalg.solve_triangular(root, jnp.diag(mask * 1.0), lower=True)  # covariance = half' half
+    by_item = half[:, : model.free.size].reshape(len(x), n_items, size)
+
+    def correlations(free_form: Array) -> Array:
+        root = correlation.to_root(free_form, model.n_factors)
+        return (root @ root.T)[np.triu_indices(model.n_factors, 1)]
+
+    spread = half[:, model.free.size :] @ jax.jacfwd(correlations)(model.split(x)[1]).T if model.correlated else half[:, :0]
+    return Covariance(jnp.einsum("pia,pib->iab", by_item, by_item), (spread**2).sum(axis=0))
+
+
+def _on_correlated_factors(problem: Problem, x: Array, information: Array) -> Array:
+    """The chain rule, to second order, from the coefficients on uncorrelated factors to `x`."""
+    model, data, rule = problem[:3]
+    assert rule is not None
+    here = model.standardised(x)
+    _, observed, mass = expectation(model.family, here, data, rule)
+    gradient = (observed - fitted(model.family, here, jnp.asarray(rule.nodes), mass)).ravel()
+
+    def quadratic(x: Array) -> Array:
+        change = (model.standardised(x) - here).ravel()
+        return change @ information @ change / 2 - gradient @ change
+
+    return jax.hessian(quadratic)(x)

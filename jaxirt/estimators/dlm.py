@@ -1,0 +1,109 @@
+"""Discounted likelihood (Qu, Gu and Zhang 2017, after de la Torre 2015): block coordinate ascent, an item at a time.
+
+With the other items fixed, and W_jq person j's current posterior weight on node q, item i's discounted likelihood is
+
+    l_i(new) = sum_j log sum_q W_jq * P(y_ij | node q; new) / P(y_ij | node q; current) + constant.
+
+BFGS maximises it, W takes in the new curve, and the next item follows. Two choices are ours: BFGS works in coordinates
+whitened by the item's information, and each sweep opens with a joint step for the origin and unit of the scale, which
+no single item can move.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.optimize import OptimizeResults, minimize
+
+from ..core.likelihood import by_item, conditional, posterior
+from ..core.model import join, logits
+from ..numerics.ascent import Method, Point
+from .objective import Problem, penalty, population_step
+
+Gain = Callable[[Array], Array]
+
+
+def method(problem: Problem) -> Method:
+    n_persons = problem.data.weight.sum()
+
+    def propose(point: Point, memory: tuple) -> tuple[Array, tuple]:
+        covariance = point.detail.covariance
+        n_items, size, _ = covariance.shape
+        free = problem.model.free.reshape(n_items, size)
+        roots = jnp.linalg.cholesky(covariance + ~free[:, None] * jnp.eye(size)) * free[:, None] * jnp.sqrt(n_persons)
+        gtol = 0.05 * jnp.sqrt(point.decrement / (n_items * size * n_persons))
+
+        def improve(item: Array, gain: Gain) -> tuple[Array, None]:
+            result = _bfgs(lambda u: gain(roots[item] @ u) / n_persons, jnp.zeros(size), gtol)
+            # jax.scipy applies the step of a failed line search, so look at the value before taking it.
+            return jnp.where(result.fun < 0, roots[item] @ result.x, 0), None
+
+        rescaled = point.x + population_step(problem, point.x, point.gradient)
+        return _sweep(problem, rescaled, improve)[0] - point.x, memory
+
+    return Method(propose)
+
+
+def bfgs_covariance(problem: Problem, x: Array, start: Array) -> Array:
+    """The paper's (I, D, D) covariances: the BFGS matrix left by maximising each item from `start`, the rest at `x`."""
+    free = problem.model.free.reshape(len(problem.model.free), -1)
+    offsets = problem.model.split(start - x)[0].reshape(free.shape)
+    n_persons = problem.data.weight.sum()
+
+    def measure(item: Array, gain: Gain) -> tuple[Array, Array]:
+        result = _bfgs(lambda change: gain(free[item] * change) / n_persons, offsets[item], 1e-8)
+        return jnp.zeros_like(result.x), result.hess_inv * jnp.outer(free[item], free[item]) / n_persons
+
+    return _sweep(problem, x, measure)[1]
+
+
+def _bfgs(gain: Gain, start: Array, gtol: Array | float) -> OptimizeResults:
+    return minimize(lambda u: -gain(u), start, method="BFGS", options={"gtol": gtol, "maxiter": 100})
+
+
+def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) -> tuple[Array, Array]:
+    """Visit the items in turn. `visit(item, gain)` returns the change to make to it, and anything to collect."""
+    model, data, rule = problem[:3]
+    items, root = model.unpack(x)
+    chosen, answered = by_item(data, items.shape)
+    weights = None if rule is None else posterior(model.family, model.standardised(x), data, rule)[0].T
+
+    def one_item(state: tuple, item: Array) -> tuple[tuple, Array]:
+        x, weights = state
+        current, mine, seen = items[item][None], chosen[item], answered[item]
+        picks = jnp.concatenate([seen - mine.sum(axis=0, keepdims=True), mine])  # (C, N)
+
+        def moved(change: Array) -> Array:
+            coefficients, free_form = model.split(x)
+            return join(coefficients.at[item].add(change.reshape(items.shape[1:])), free_form)
+
+        def excess(change: Array) -> Array:
+            """(C, Q): the new curves over the current ones, less 1."""
+            assert rule is not None
+            new, old = (
+                model.family.log_probabilities(logits(coefficients, root @ rule.nodes))[0]
+                for coefficients in (current + change.reshape(current.shape), current)
+            )
+            return jnp.expm1(jnp.minimum(new - old, 300))
+
+        def known(change: Array) -> Array:
+            assert data.abilities is not None
+            new = current + change.reshape(current.shape)
+            return conditional(model.family, new, data.abilities.T, mine[None], seen[None])
+
+        base = penalty(problem, x) + (known(jnp.zeros(current.size)) if rule is None else 0)
+
+        def gain(change: Array) -> Array:
+            own = known(change) if rule is None else jnp.log1p((picks * (excess(change) @ weights)).sum(axis=0)).sum()
+            return own + (penalty(problem, moved(change)) - base)
+
+        change, collected = visit(item, gain)
+        if rule is not None:
+            update = excess(change)
+            factor = 1 + sum(update[c][:, None] * picks[c] for c in range(len(picks)))
+            weights = weights * factor / (1 + (picks * (update @ weights)).sum(axis=0))
+        return (moved(change), weights), collected
+
+    (x, _), collected = jax.lax.scan(one_item, (x, weights), jnp.arange(len(items)))
+    return x, collected

@@ -1,0 +1,155 @@
+"""What every estimator maximises: the log-likelihood, plus any prior.
+
+Convergence is judged on the gradient g, as g' B g, where B g is the step of parameter-expanded EM (Liu, Rubin and Wu
+1998) to first order. B is each item's inverse complete-data information, plus a term for moving all items together as
+the mean and covariance of ability would. Those are the directions in which plain EM crawls.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..core import likelihood
+from ..core.model import Data, Model, join
+from ..core.priors import HalfNormal, Normal, Priors, log_prior, prior_precision, reported
+from ..numerics import correlation
+from ..numerics.ascent import Point
+from ..numerics.blocks import sum_blocks
+from ..numerics.linalg import inverse
+from ..numerics.quadrature import Rule
+
+TOLERANCE = 1e-9
+WEAK = Priors(slope=Normal(0, 2.5), intercept=Normal(0, 5))
+"""Holds items that have no finite maximum. Correlations that reach the boundary are held by LKJ(2)."""
+
+_STEEP = 12.0
+_STEP_FUNCTION = {1: 60.0, 2: 25.0, 3: 15.0}
+_BOUNDARY = float(np.arctanh(0.998))
+_BARRIER = 1e-4  # keeps a half-normal mode just inside its boundary, where the gradient can vanish
+
+
+class Problem(NamedTuple):
+    model: Model
+    data: Data
+    rule: Rule | None  # None when abilities are known
+    priors: Priors
+    held: np.ndarray  # (I + 1,) which items, and last whether the correlations, have the weak prior
+    watched: np.ndarray  # (I + 1,) which of them to check for running away
+
+
+class Detail(NamedTuple):
+    log_likelihood: Array
+    covariance: Array  # (I, D, D) inverse complete-data information, prior included
+    moments: Array  # (I, K, m) sum of ability over the persons who chose each option
+    mass: Array | None  # as in `Expectation`
+    runaway: Array  # (I + 1,)
+
+
+def penalty(problem: Problem, x: Array) -> Array:
+    model = problem.model
+    total = log_prior(problem.priors, model, x) + log_prior(WEAK, model, x, jnp.asarray(problem.held[:-1]))
+    if isinstance(problem.priors.slope, HalfNormal):
+        values, mask = reported(model, x)
+        total += _BARRIER * jnp.log(jnp.where(mask, values, 1)[..., :-1]).sum()
+    return total + problem.held[-1] * correlation.log_determinant(model.split(x)[1])
+
+
+def item_covariance(problem: Problem, x: Array, information: Array) -> Array:
+    """Invert each item's information (I, D, D) plus its prior's. Coefficients that are not estimated get zeros."""
+    model = problem.model
+    precision = prior_precision(problem.priors, model, x)
+    precision += prior_precision(WEAK, model, x, jnp.asarray(problem.held[:-1]))
+    if isinstance(problem.priors.slope, HalfNormal):
+        values, mask = reported(model, x)
+        precision = precision.at[..., :-1].add(jnp.where(mask, _BARRIER / values**2, 0)[..., :-1])
+    contrasts = model.family.contrasts(model.options)
+    prior = jnp.einsum("ick,icl,icr,rs->ikrls", contrasts, contrasts, precision, jnp.eye(precision.shape[2]))
+    free = model.free.reshape(len(information), -1)
+    both = free[:, :, None] & free[:, None]
+    ridge = jnp.where(free, 1e-10, 1)[:, None] * jnp.eye(free.shape[1])
+    return both * inverse(both * (information + prior.reshape(information.shape)) + ridge)
+
+
+def population_step(problem: Problem, x: Array, vector: Array, only_correlations: bool = False) -> Array:
+    """The part of B @ vector that comes from letting the ability distribution move."""
+    model, m = problem.model, problem.model.n_factors
+    if problem.rule is None:
+        return jnp.zeros_like(x)
+    items, free_form = model.split(x)
+    root = correlation.to_root(free_form, m)
+
+    def absorbed(shift: Array, stretch: Array) -> Array:
+        """The parameters that have the effect of replacing z by shift + (1 + stretch) z."""
+        slopes, moved = items[..., :-1], root + root @ jnp.tril(stretch)
+        intercepts = items[..., -1:] + slopes @ root @ shift[:, None]
+        if not model.correlated:
+            return jnp.concatenate([slopes @ moved, intercepts], axis=2).ravel()
+        sd = jnp.linalg.norm(moved, axis=1)
+        return join(jnp.concatenate([slopes * sd, intercepts], axis=2), correlation.from_root(moved / sd[:, None]))
+
+    origin = jnp.zeros(m), jnp.zeros((m, m))
+    mask = model.mask() & (jnp.arange(len(x)) >= items.size * only_correlations)
+    forward = jax.linearize(absorbed, *origin)[1]
+    by_shift, by_stretch = jax.linear_transpose(forward, *origin)(mask * vector)
+    n_persons = problem.data.weight.sum()
+    return mask * forward(by_shift / n_persons, by_stretch / (n_persons * (1 + jnp.eye(m))))
+
+
+def item_step(model: Model, covariance: Array, vector: Array) -> Array:
+    """The part of B @ vector that comes from each item alone."""
+    by_item, rest = model.split(vector)
+    return join((covariance * by_item.reshape(len(covariance), 1, -1)).sum(axis=2), jnp.zeros_like(rest))
+
+
+def precondition(problem: Problem, x: Array, covariance: Array, vector: Array) -> Array:
+    """B @ vector."""
+    return item_step(problem.model, covariance, vector) + population_step(problem, x, vector)
+
+
+def known_terms(model: Model, items: Array, data: Data) -> tuple[Array, Array, Array]:
+    """The log-likelihood, its gradient and the items' information when abilities are known."""
+
+    def terms(block: Data) -> tuple[Array, Array, Array]:
+        assert block.abilities is not None
+        abilities, (chosen, answered) = block.abilities.T, likelihood.by_item(block, items.shape)
+        value, gradient = jax.value_and_grad(likelihood.conditional, 1)(model.family, items, abilities, chosen, answered)
+        return value, gradient, likelihood.item_information(model.family, items, abilities, answered)
+
+    return sum_blocks(terms, data, items.shape[0] * items.shape[1] ** 2)
+
+
+def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
+    model, data, rule = problem[:3]
+    items, root = model.unpack(x)
+    standardised, pull_back = jax.vjp(model.standardised, x)
+    if rule is None:
+        value, gradient, information = known_terms(model, items, data)
+        moments, mass, spacing = jnp.zeros_like(items[..., :-1]), None, 0.0
+    else:
+        value, observed, mass = likelihood.expectation(model.family, standardised, data, rule, tabulate)
+        gradient = observed - likelihood.fitted(model.family, standardised, jnp.asarray(rule.nodes), mass)
+        information = likelihood.item_information(model.family, items, root @ rule.nodes, mass)
+        moments, spacing = observed[..., :-1] @ root.T, rule.spacing
+    prior, prior_gradient = jax.value_and_grad(penalty, 1)(problem, x)
+    gradient = model.mask() * (pull_back(gradient)[0] + prior_gradient)
+    covariance = item_covariance(problem, x, information)
+
+    slopes = standardised[..., :-1]
+    steepness = jnp.linalg.norm(slopes.max(axis=1, initial=0) - slopes.min(axis=1, initial=0), axis=1)
+    at_boundary = jnp.any(jnp.abs(model.split(x)[1]) > _BOUNDARY)
+    runaway = problem.watched & jnp.append(_running_away(model, steepness, covariance), at_boundary)
+    # On a rule too coarse for an item, the likelihood is jagged in its slope. Stop and ask for a finer one.
+    halt = runaway.any() | jnp.any(problem.watched[:-1] & (steepness * spacing > 5))
+    step = precondition(problem, x, covariance, gradient)
+    return Point(x, value + prior, gradient, step, halt, Detail(value, covariance, moments, mass, runaway))
+
+
+def _running_away(model: Model, steepness: Array, covariance: Array) -> Array:
+    """Items that the data could not tell from a step function even if abilities were known."""
+    sd = jnp.sqrt(jnp.diagonal(covariance, axis1=1, axis2=2)).reshape(model.free.shape)
+    undetermined = (steepness > _STEEP) & (sd[..., :-1].max(axis=(1, 2)) > steepness / 4)
+    separated = ~(sd.max(axis=(1, 2)) < 100)
+    return undetermined | separated | (steepness > _STEP_FUNCTION.get(model.n_factors, _STEP_FUNCTION[1]))

@@ -1,0 +1,103 @@
+"""The search for the maximum: compiled climbs, with the decisions between them made on the host.
+
+A climb ends at a stationary point, or when an item runs away or outgrows the integration rule. A runaway gets the weak
+prior. A stationary point counts only if the rule's staggered twin agrees with it; otherwise the rule is refined.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import jax
+import numpy as np
+from jax import Array
+
+from ..core.model import Model
+from ..numerics.ascent import MAX_BUDGET, Ascent, Point, ascend
+from ..numerics.quadrature import Rule, rules
+from . import Estimator
+from .objective import TOLERANCE, Problem, evaluate
+
+_TWIN_VALUE = 0.005  # the most by which the twin's log-likelihood may differ
+_TWIN_DECREMENT = 1e-3  # and its maximum: about 0.03 standard errors
+
+
+@dataclass(frozen=True)
+class Maximum:
+    problem: Problem
+    start: np.ndarray
+    point: Point
+    history: np.ndarray  # the objective after each step, since the rule or the prior last changed
+    stationary: bool
+    accurate: bool  # the twin rule confirmed it
+    stopped: np.ndarray  # (I + 1,) what ran away and, with no prior allowed, was left where it was
+
+
+@partial(jax.jit, static_argnames="estimator")
+def climb(estimator: Estimator, problem: Problem, x: Array, budget: Array) -> Ascent:
+    return ascend(partial(evaluate, problem, tabulate=estimator.tabulate), estimator.method(problem), x, TOLERANCE, budget)
+
+
+def integration_rules(model: Model, level: int) -> tuple[Rule, Rule] | None:
+    """Rules sized from the shape alone, so that data sets of one shape share compiled code."""
+    n_items, n_logits, _ = model.free.shape
+    width = (1 + 0.6 * n_items * min(n_logits, 3) / model.n_factors) ** -0.5
+    while rules(model.n_factors, width) is None:
+        width *= 1.1
+    return rules(model.n_factors, width, level)
+
+
+def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]], regularise: bool) -> Maximum:
+    """Climb from every start, then settle the highest."""
+    known = starts[0][0].data.abilities is not None
+    level, twins = 0, None if known else integration_rules(starts[0][0].model, 0)
+    climbs = [_climb(estimator, problem._replace(rule=twins and twins[0]), x) for problem, x in starts]
+    best = 0
+    for index, (rival, _) in enumerate(climbs):
+        if rival.value > climbs[best][0].value + 1e-4:
+            best = index
+    (problem, start), (point, history) = starts[best], climbs[best]
+    stopped = np.zeros_like(problem.held)
+
+    while True:
+        x, runaway = point.x, point.detail.runaway
+        stationary = bool(point.decrement < TOLERANCE)
+        if runaway.any():
+            problem = problem._replace(watched=problem.watched & ~runaway)
+            if regularise:
+                problem = problem._replace(held=problem.held | runaway)
+                sizes = [problem.model.free[0].size] * (len(runaway) - 1) + [problem.model.n_correlations]
+                x = np.where(np.repeat(runaway, sizes), start, x)
+            else:
+                stopped |= runaway
+                free = problem.model.free & ~runaway[:-1, None, None]
+                problem = problem._replace(model=replace(problem.model, free=free))
+        else:
+            accurate = twins is None or (not point.halt and _twin_agrees(estimator, problem, twins[1], point))
+            finer = None if accurate or stopped.any() else integration_rules(problem.model, level + 1)
+            if finer is not None:
+                level, twins = level + 1, finer
+            elif point.halt:  # no finer rule is on offer, so finish on this one
+                problem = problem._replace(watched=np.zeros_like(problem.watched))
+            else:
+                final = problem._replace(rule=twins and twins[0])
+                return Maximum(final, start, point, history, stationary, accurate, stopped)
+        point, history = _climb(estimator, problem._replace(rule=twins and twins[0]), x)
+
+
+def _climb(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> tuple[Point, np.ndarray]:
+    """One climb, in compiled stretches between which it can be interrupted."""
+    history: list[np.ndarray] = []
+    for _ in range(estimator.max_evaluations // MAX_BUDGET):
+        point, steps, values = jax.tree.map(np.asarray, climb(estimator, problem, x, MAX_BUDGET))
+        history.append(values[bool(history) : steps])
+        if point.halt or point.decrement < TOLERANCE or steps == 1:
+            break
+        x = point.x
+    return point, np.concatenate(history)
+
+
+def _twin_agrees(estimator: Estimator, problem: Problem, twin: Rule, point: Point) -> bool:
+    other = climb(estimator, problem._replace(rule=twin), point.x, 1).point
+    gradient, step = np.asarray(other.gradient) - point.gradient, np.asarray(other.step) - point.step
+    return bool(abs(np.asarray(other.value) - point.value) < _TWIN_VALUE and gradient @ step < _TWIN_DECREMENT)

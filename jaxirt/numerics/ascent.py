@@ -1,0 +1,106 @@
+"""The one optimisation loop. A method proposes a direction; the loop backtracks until the objective does not fall."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from .blocks import zeros_like_result
+
+MAX_BUDGET = 200
+_ROUNDING = 1e-12  # relative noise in a long sum, within which two values count as equal
+_SHORTEST = 1e-9
+
+
+class Point(NamedTuple):
+    """The objective at `x`."""
+
+    x: Array
+    value: Array
+    gradient: Array
+    step: Array  # the gradient times a positive definite guess at the inverse curvature
+    halt: Array  # asks the loop to stop here
+    detail: Any
+
+    @property
+    def decrement(self) -> Array:
+        """The squared length of the gradient in units of standard error: twice the gain still expected."""
+        return (self.gradient * self.step).sum()
+
+
+class Method(NamedTuple):
+    propose: Callable[[Point, Any], tuple[Array, Any]]  # (point, memory) -> (direction, memory)
+    memory: Any = ()
+
+
+class Ascent(NamedTuple):
+    point: Point
+    steps: Array  # accepted points, counting the start
+    history: Array  # (MAX_BUDGET,) their values
+
+
+def ascend(
+    evaluate: Callable[[Array], Point], method: Method, x: Array, tolerance: float, budget: Array | int
+) -> Ascent:
+    """Climb from `x` until the decrement is below `tolerance`, or `budget` evaluations are spent."""
+    evaluate = jax.jit(evaluate, inline=True)  # traced once, for its shapes and for the loop
+
+    def next_direction(point: Point, memory: Any) -> tuple[Array, Any]:
+        direction, memory = method.propose(point, memory)
+        direction = jnp.where(direction @ point.gradient > 0, direction, point.step)
+        # Far from the maximum, curvature is no guide: no coordinate moves by much more than its own size.
+        return direction / jnp.maximum(1, jnp.max(jnp.abs(direction) / (2 + jnp.abs(point.x)))), memory
+
+    def unfinished(state: tuple) -> Array:
+        (point, steps, _), _, _, length, spent = state
+        done = (steps > 0) & ((point.decrement < tolerance) | point.halt)
+        return ~done & (spent < budget) & (length > _SHORTEST)
+
+    def attempt(state: tuple) -> tuple:
+        old, direction, memory, length, spent = state
+        moved = (length == 1) & (spent > 0)
+        direction, memory = jax.lax.cond(moved, next_direction, lambda _, kept: (direction, kept), old.point, memory)
+        trial = evaluate(old.point.x + length * direction)
+        floor = old.point.value - _ROUNDING * jnp.abs(old.point.value)
+        accept = (spent == 0) | ((trial.value >= floor) & jnp.isfinite(trial.decrement))
+        new = Ascent(trial, old.steps + 1, old.history.at[old.steps].set(trial.value))
+        kept = jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)
+        return kept, direction, memory, jnp.where(accept, 1.0, length / 3), spent + 1
+
+    start = Ascent(zeros_like_result(evaluate, x)._replace(x=x), jnp.array(0), jnp.zeros(MAX_BUDGET))
+    return jax.lax.while_loop(unfinished, attempt, (start, jnp.zeros_like(x), method.memory, 1.0, 0))[0]
+
+
+def quasi_newton(precondition: Callable[[Point, Array], Array], size: int, depth: int) -> Method:
+    """Limited-memory BFGS whose starting matrix is `precondition`, the map that gives `Point.step`."""
+
+    def propose(point: Point, memory: tuple) -> tuple[Array, tuple]:
+        moves, changes, scale, last = memory
+        move, change = point.x - last[0], last[1] - point.gradient
+        curvature = move @ change
+        usable = curvature > 0  # false on the first call, where `last` is NaN
+        moves = jnp.where(usable, jnp.concatenate([move[None], moves[:-1]]), moves)
+        changes = jnp.where(usable, jnp.concatenate([change[None], changes[:-1]]), changes)
+        secant = jnp.clip(curvature / (change @ precondition(point, change)), 0.05, 20)
+        scale = jnp.where(usable, secant, jnp.where(curvature <= 0, 2 * scale, scale))
+        products = (moves * changes).sum(axis=1)
+        weights = jnp.where(products > 0, 1 / products, 0)
+
+        def newest_first(vector: Array, pair: tuple) -> tuple[Array, Array]:
+            s, y, weight = pair
+            share = weight * (s @ vector)
+            return vector - share * y, share
+
+        def oldest_first(vector: Array, pair: tuple) -> tuple[Array, None]:
+            s, y, weight, share = pair
+            return vector + (share - weight * (y @ vector)) * s, None
+
+        rest, shares = jax.lax.scan(newest_first, point.gradient, (moves, changes, weights))
+        middle = scale * precondition(point, rest)
+        direction, _ = jax.lax.scan(oldest_first, middle, (moves, changes, weights, shares), reverse=True)
+        return direction, (moves, changes, scale, jnp.stack([point.x, point.gradient]))
+
+    empty = jnp.zeros((depth, size))
+    return Method(propose, (empty, empty, jnp.ones(()), jnp.full((2, size), jnp.nan)))

@@ -1,0 +1,71 @@
+"""Rules for integrals against the standard normal density.
+
+Each axis is the trapezoid rule in t, with z = reach * sinh(STRETCH * t) / sinh(STRETCH). For a smooth integrand the
+error falls exponentially with the spacing, and the map spends the nodes where the mass is. Moving every node by half a
+step flips the sign of the leading error term, so a rule and its staggered twin (together, the rule twice as fine) show
+how accurate they are.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+STRETCH = 2.0
+MAX_DIMENSIONS = 3
+MAX_NODES = {1: 8192, 2: 100_000, 3: 150_000}
+_REACH = {1: 8.0, 2: 7.0, 3: 6.0}
+_FEWEST = {1: 48, 2: 36, 3: 20}
+_MULTIPLE = {1: 16, 2: 4, 3: 2}
+_GROWTH = {1: 2.0, 2: 1.6, 3: 1.4}
+
+
+class Rule(NamedTuple):
+    nodes: np.ndarray  # (dimensions, Q)
+    log_weights: np.ndarray  # (Q,)
+    spacing: float  # between the central nodes
+    offset: float  # 0, or 0.5 for the staggered twin
+
+
+def rules(dimensions: int, width: float, level: int = 0) -> tuple[Rule, Rule] | None:
+    """A rule that resolves a peak with standard deviation `width`, and its twin. None if that takes too many nodes.
+
+    Each level is finer, and reaches further, than the one before.
+    """
+    reach = _REACH[dimensions] * (1.2 if dimensions == 1 else 1.05) ** level
+    needed = 2 * _REACH[dimensions] * STRETCH / np.sinh(STRETCH) / (1.25 * width)
+    per_axis = max(needed, _FEWEST[dimensions]) * _GROWTH[dimensions] ** level
+    per_axis = int(np.ceil(per_axis / _MULTIPLE[dimensions])) * _MULTIPLE[dimensions]
+    if per_axis**dimensions > MAX_NODES[dimensions]:
+        return None
+    return _twins(dimensions, per_axis, reach)
+
+
+@lru_cache(maxsize=32)
+def _twins(dimensions: int, per_axis: int, reach: float) -> tuple[Rule, Rule]:
+    step, scale = 2 / per_axis, reach / np.sinh(STRETCH)
+    twins: list[Rule] = []
+    for offset in (0.0, 0.5):
+        axis = STRETCH * step * (np.arange(per_axis) - (per_axis - 1) / 2 + offset)
+        t = np.stack(np.meshgrid(*[axis] * dimensions, indexing="ij")).reshape(dimensions, -1)
+        nodes = scale * np.sinh(t)
+        radius = np.linalg.norm(nodes, axis=0)
+        # The cube's corners hold no mass. The twin keeps as many nodes, so both run the same compiled code.
+        count = len(twins[0].log_weights) if twins else int((radius <= reach).sum())
+        kept = np.sort(np.argsort(radius, kind="stable")[:count])
+        log_weights = np.log(np.cosh(t)).sum(axis=0)[kept] - radius[kept] ** 2 / 2
+        log_weights -= np.log(np.exp(log_weights).sum())
+        twins.append(Rule(np.ascontiguousarray(nodes[:, kept]), log_weights, float(scale * STRETCH * step), offset))
+    return twins[0], twins[1]
+
+
+@lru_cache(maxsize=8)
+def heavy_tailed_points(dimensions: int, count: int = 4096) -> tuple[np.ndarray, np.ndarray]:
+    """Quasi-random points (dimensions, count) from a Student t, and their log density up to a constant."""
+    from scipy import stats
+
+    freedom = 12
+    uniform = stats.qmc.Sobol(dimensions + 1, rng=0).random(count // 2).T
+    half = stats.norm.ppf(uniform[1:]) / np.sqrt(stats.chi2.ppf(uniform[0], freedom) / freedom)
+    points = np.concatenate([half, -half], axis=1)
+    return points, -(freedom + dimensions) / 2 * np.log1p((points**2).sum(axis=0) / freedom)
