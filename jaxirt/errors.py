@@ -1,11 +1,22 @@
-"""The error for input that cannot be used, and help with its messages."""
+"""The error for input that cannot be used, the warning for results that need a look, and help with their messages."""
 
+import warnings
 from collections.abc import Collection, Iterable
 from numbers import Integral
 
 
 class DataError(ValueError):
     """Input that cannot be used. The message names the row, column or argument, and the way out."""
+
+
+class Notice(UserWarning):
+    """Something about a result that its user should know."""
+
+
+def announce(notices: Iterable[str]) -> None:
+    """Warn at the line that called the public function."""
+    for notice in notices:
+        warnings.warn(notice, Notice, stacklevel=3)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

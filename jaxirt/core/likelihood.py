@@ -100,8 +100,9 @@ def conditional(family: Family, items: Array, abilities: Array, chosen: Array, a
     """
     linear = logits(items, abilities)
     peak, total = family.normaliser(linear)
-    groups = jnp.where(answered > 0, total, 1).reshape(len(items), -1, 8 if total.shape[1] % 8 == 0 else 1)
-    return (chosen * linear).sum() - (answered * peak).sum() - jnp.log(groups.prod(axis=2)).sum()
+    groups = jnp.where(answered > 0, total, 1).reshape(len(items), 8 if total.shape[1] % 8 == 0 else 1, -1)
+    cells = (chosen * linear).sum(axis=1) - answered * peak
+    return cells.sum(axis=0).sum(dtype=float) - jnp.log(groups.prod(axis=1)).sum(axis=0).sum(dtype=float)
 
 
 def _forward(family: Family, *arguments: Array) -> tuple[Array, tuple]:
@@ -113,6 +114,7 @@ def _backward(family: Family, arguments: tuple, cotangent: Array) -> tuple:
     residual = chosen - answered[:, None] * family.probabilities(logits(items, abilities))
     by_item = residual @ with_constant(abilities).T
     by_person = jnp.einsum("ikr,ikn->rn", items[..., :-1], residual)
+    cotangent = cotangent.astype(items.dtype)
     return cotangent * by_item, cotangent * by_person, None, None
 
 

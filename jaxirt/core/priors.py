@@ -95,21 +95,22 @@ class PooledNormal(_Checked):
     scale: float = 2.0
     positive: ClassVar[bool] = False
 
-    def update(self, sum_of_squares: Array, count: Array) -> tuple[Array, Array]:
+    def update(self, values: Array, mask: Array) -> tuple[Array, Array]:
         """The shape and scale of the variance's full conditional."""
-        return self.shape + count / 2, self.scale + sum_of_squares / 2
+        return self.shape + mask.sum() / 2, self.scale + jnp.sum(mask * values**2) / 2
 
-    def draw_variance(self, key: Array, sum_of_squares: Array, count: Array) -> Array:
-        shape, scale = self.update(sum_of_squares, count)
-        return scale / jax.random.gamma(key, shape)
+    def given(self, key: Array, values: Array, mask: Array) -> Normal:
+        """Draw the variance from its full conditional, and return the normal prior that has it."""
+        shape, scale = self.update(values, mask)
+        return jax.tree.unflatten(jax.tree.structure(Normal()), [0.0, jnp.sqrt(scale / jax.random.gamma(key, shape))])
 
     def log_density(self, values: Array, mask: Array) -> Array:
         """With the variance integrated out, which leaves a multivariate t."""
-        shape, scale = self.update(jnp.sum(mask * values**2), mask.sum(dtype=values.dtype))
+        shape, scale = self.update(values, mask)
         return -shape * jnp.log(scale)
 
     def precision(self, values: Array, mask: Array) -> Array:
-        shape, scale = self.update(jnp.sum(mask * values**2), mask.sum(dtype=values.dtype))
+        shape, scale = self.update(values, mask)
         return mask * shape / scale
 
 

@@ -55,16 +55,19 @@ def eap_on_grid(family: Family, items: Array, root: Array, data: Data, rule: Rul
     return jax.tree.map(lambda array: array.reshape(-1, len(root)), jax.lax.map(moments, blocks))
 
 
+def _answered(person: Data, n_items: int) -> Array:
+    return jnp.full(n_items, person.weight) if person.answered is None else person.answered
+
+
 def _log_likelihood(family: Family, items: Array, person: Data, abilities: Array) -> Array:
     """(points,) for one person, less a constant."""
     summed = person.chosen @ items[..., :-1].reshape(-1, len(abilities))
-    return summed @ abilities - person.answered @ family.log_normaliser(logits(items, abilities))
+    return summed @ abilities - _answered(person, len(items)) @ family.log_normaliser(logits(items, abilities))
 
 
 def _mode(family: Family, method: str, items: Array, root: Array, person: Data) -> tuple[Array, Array]:
     """One person's maximum, and the inverse information there."""
-    assert person.answered is not None
-    answered, m = person.answered, len(root)
+    answered, m = _answered(person, len(items)), len(root)
     # A factor that no answered item measures stays at its prior.
     unmeasured = answered @ jnp.abs(items[..., :-1]).sum(axis=1) == 0
     precision = inverse(root @ root.T) if method == "map" else jnp.diag(unmeasured * 1.0)

@@ -45,6 +45,7 @@ def method(problem: Problem) -> Method:
     return Method(propose)
 
 
+@jax.jit
 def bfgs_covariance(problem: Problem, x: Array, start: Array) -> Array:
     """The paper's (I, D, D) covariances: the BFGS matrix left by maximising each item from `start`, the rest at `x`."""
     free = problem.model.free.reshape(len(problem.model.free), -1)

@@ -43,7 +43,8 @@ class Problem(NamedTuple):
 class Detail(NamedTuple):
     log_likelihood: Array
     covariance: Array  # (I, D, D) inverse complete-data information, prior included
-    moments: Array  # (I, K, m) sum of ability over the persons who chose each option
+    moments: Array  # (I, K, m) sum over the persons who chose each option of their ability less its mean on the item
+    correlations: Array  # (m, m)
     mass: Array | None  # as in `Expectation`
     runaway: Array  # (I + 1,)
 
@@ -132,7 +133,9 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
         value, observed, mass = likelihood.expectation(model.family, standardised, data, rule, tabulate)
         gradient = observed - likelihood.fitted(model.family, standardised, jnp.asarray(rule.nodes), mass)
         information = likelihood.item_information(model.family, items, root @ rule.nodes, mass)
-        moments, spacing = observed[..., :-1] @ root.T, rule.spacing
+        takers_mean = mass @ rule.nodes.T / jnp.maximum(mass.sum(axis=1, keepdims=True), 1)
+        moments = (observed[..., :-1] - observed[..., -1:] * takers_mean[:, None]) @ root.T
+        spacing = rule.spacing
     prior, prior_gradient = jax.value_and_grad(penalty, 1)(problem, x)
     gradient = model.mask() * (pull_back(gradient)[0] + prior_gradient)
     covariance = item_covariance(problem, x, information)
@@ -144,7 +147,7 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
     # On a rule too coarse for an item, the likelihood is jagged in its slope. Stop and ask for a finer one.
     halt = runaway.any() | jnp.any(problem.watched[:-1] & (steepness * spacing > 5))
     step = precondition(problem, x, covariance, gradient)
-    return Point(x, value + prior, gradient, step, halt, Detail(value, covariance, moments, mass, runaway))
+    return Point(x, value + prior, gradient, step, halt, Detail(value, covariance, moments, root @ root.T, mass, runaway))
 
 
 def _running_away(model: Model, steepness: Array, covariance: Array) -> Array:

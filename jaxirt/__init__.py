@@ -1,0 +1,56 @@
+"""Item response theory in JAX: maximum likelihood, MCMC and scoring.
+
+Names load on first use, so importing the package is quick and changes no JAX setting.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .core.priors import LKJ as LKJ
+    from .core.priors import HalfNormal as HalfNormal
+    from .core.priors import LogNormal as LogNormal
+    from .core.priors import Normal as Normal
+    from .core.priors import PooledNormal as PooledNormal
+    from .core.priors import Priors as Priors
+    from .data.reading import read as read
+    from .data.responses import Responses as Responses
+    from .errors import DataError as DataError
+    from .errors import Notice as Notice
+    from .fitting import fit as fit
+    from .importing import from_parameters as from_parameters
+    from .importing import load as load
+    from .results.calibration import Calibration as Calibration
+    from .results.fit import Fit as Fit
+    from .results.posterior import Posterior as Posterior
+    from .sampling import sample as sample
+    from .simulating import simulate as simulate
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "core.priors": "LKJ HalfNormal LogNormal Normal PooledNormal Priors",
+    "data.reading": "read",
+    "data.responses": "Responses",
+    "errors": "DataError Notice",
+    "fitting": "fit",
+    "importing": "from_parameters load",
+    "results.calibration": "Calibration",
+    "results.fit": "Fit",
+    "results.posterior": "Posterior",
+    "sampling": "sample",
+    "simulating": "simulate",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxirt' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,52 @@
+"""From a block of cells to integer codes and their labels."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from .labels import BLANKS, identity, in_order, label
+from .responses import MISSING
+
+_BLOCK = 2**16  # cells that stay in cache between the passes over them
+
+
+def code_cells(cells: np.ndarray, missing: Collection[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Codes in the shape of `cells`, and their labels. `missing` holds the identities of declared missing codes."""
+    if cells.dtype == bool and not missing:
+        return cells.astype(np.int8, order="C"), ("False", "True")
+    small = _small_integers(cells) if cells.dtype.kind in "iuf" else None
+    if small is None:
+        import pandas as pd
+
+        raw, values = pd.factorize(cells.ravel())
+        return merged(raw.reshape(cells.shape), values, missing)
+    names = tuple(map(str, range(small.max() + 1)))
+    return (small, names) if set(missing).isdisjoint(names) else merged(small, names, missing)
+
+
+def _small_integers(cells: np.ndarray) -> np.ndarray | None:
+    """The cells as their own codes, if each is NaN or a whole number from 0 to 126."""
+    if cells.flags.f_contiguous and not cells.flags.c_contiguous:  # as a DataFrame holds them
+        transposed = _small_integers(cells.T)
+        return None if transposed is None else np.ascontiguousarray(transposed.T)
+    flat, codes = cells.ravel(), np.empty(cells.size, np.int8)
+    with np.errstate(invalid="ignore"):
+        for start in range(0, cells.size, _BLOCK):
+            block, out = flat[start : start + _BLOCK], codes[start : start + _BLOCK]
+            np.copyto(out, block, casting="unsafe")
+            good = (out == block) & (out.view(np.uint8) < 127)
+            if not good.all():
+                if not (good | np.isnan(block)).all():
+                    return None
+                out |= good.view(np.int8) - 1  # all bits set is MISSING
+    return codes.reshape(cells.shape)
+
+
+def merged(raw: np.ndarray, values: Sequence, missing: Collection[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Recode positions in `values` so that spellings of one option share a code, and blanks are missing."""
+    spellings = [label(value) for value in values]
+    shown = {identity(name): name for name in sorted(spellings, reverse=True)}  # capitals win
+    labels = in_order(name for same, name in shown.items() if same not in BLANKS and same not in missing)
+    position = {identity(name): code for code, name in enumerate(labels)}
+    recode = [position.get(identity(name), MISSING) for name in spellings]
+    return np.array([*recode, MISSING], np.int8 if len(labels) < 127 else np.int32)[raw], tuple(labels)

@@ -1,0 +1,81 @@
+"""Delimited text files, as people and their programs save them."""
+
+import csv
+import io
+from pathlib import Path
+from statistics import median_high
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import DataError
+
+_PREVIEW = 50  # rows in which to look for the separator and the header
+
+
+class Sheet(NamedTuple):
+    header: list[str]
+    cells: np.ndarray  # (rows, columns) of text
+    lines: np.ndarray  # (rows,) line numbers
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise DataError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas first.") from None
+
+
+def read_sheet(path: Path) -> Sheet:
+    """The table in a file, less empty lines and any title above its header."""
+    rows, lines = _rows(path)
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows[:_PREVIEW]]
+    if not any(filled):
+        raise DataError(f"{path} is empty.")
+    top = next(index for index, count in enumerate(filled) if 2 * count > max(filled))
+    header, rows, lines = rows[top], rows[top + 1 :], lines[top + 1 :]
+    if not rows:
+        raise DataError(f"{path} has a header but no rows.")
+    while not header[-1].strip():
+        header.pop()
+    if all(len(row) == len(header) + 1 for row in rows) and 2 * sum(bool(row[-1].strip()) for row in rows) > len(rows):
+        header = ["", *header]  # R's write.table gives its row names no cell in the header
+    width = len(header)
+    for index, row in enumerate(rows):
+        if len(row) != width:
+            if "".join(row[width:] if len(row) > width else row).strip():
+                raise DataError(
+                    f"{path}, line {lines[index]}: {len(row)} cells, but the header names {width} columns. "
+                    "Give every row one cell for each column."
+                )
+            rows[index] = row = (row + [""] * width)[:width]
+        if row == header:
+            raise DataError(f"{path}, line {lines[index]} repeats the header. Remove it, or add a row of item names.")
+    return Sheet(header, np.array(rows, object), np.array(lines))
+
+
+def _rows(path: Path) -> tuple[list[list[str]], list[int]]:
+    content = read_text(path)
+    if "\0" in content:
+        raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas first.")
+    preview = [line for line in content.split("\n", _PREVIEW)[:_PREVIEW] if line.strip()] or [""]
+
+    def widths(separator: str) -> int:
+        return median_high(len(next(csv.reader([line], delimiter=separator))) if line else 0 for line in preview)
+
+    rows, lines = [], [0]
+    try:
+        # Ties go to the earlier mark, since decimal commas can be as many as the semicolons between them.
+        separator = max("\t;|,", key=widths)
+        if widths(separator) == 1 and widths(" ") > 2:
+            separator = " "
+        reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=False)
+        for row in reader:
+            if len(row) > 1 or "".join(row).strip():
+                rows.append(row)
+                lines.append(reader.line_num)
+    except csv.Error as error:
+        raise DataError(f"{path}, after line {lines[-1]}: {error}. Look for a quote that is never closed.") from None
+    return rows, lines[1:]

@@ -1,0 +1,230 @@
+"""`read`: responses from a file, a DataFrame or an array."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ..errors import DataError, listing
+from .coding import code_cells
+from .datasets import DATASETS, built_in
+from .delimited import read_sheet
+from .labels import BLANKS, identity, label, text
+from .responses import MISSING, UNNAMED, Responses
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CELLS = 500_000_000
+_MAX_COUNTS = 50_000_000  # items times distinct labels
+_LONG = ("id", "item", "resp")
+_ROW_NAMES = ("", "Unnamed: 0")  # as R writes them, and as pandas then reads them
+
+
+class _Table(NamedTuple):
+    source: str
+    columns: list[str]
+    take: Callable[[list[int]], np.ndarray]  # the cells of these columns
+    ids: "pd.Index | None" = None
+    lines: np.ndarray | None = None
+
+    def positions(self, argument: str, names: Iterable[object]) -> list[int]:
+        wanted, where = [text(name) for name in names], {name: index for index, name in enumerate(self.columns)}
+        if absent := [name for name in wanted if name not in where]:
+            raise DataError(f"{argument}=: {self.source} has no column {listing(absent)}, only {listing(where)}.")
+        counts = Counter(self.columns)
+        if repeated := [name for name, times in Counter(wanted).items() if times > 1 or counts[name] > 1]:
+            raise DataError(
+                f"{self.source} has more than one column named {listing(repeated)}. "
+                "The first row must give each item a name of its own."
+            )
+        return [where[name] for name in wanted]
+
+    def place(self, row: int) -> str:
+        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+
+def read(
+    source: Any,
+    *,
+    items: Iterable[object] | None = None,
+    id: object = None,
+    missing: object = (),
+    key: object = None,
+    long: Sequence[object] | None = None,
+) -> Responses:
+    """Read responses from a delimited file, a DataFrame, a 2-D array (NaN is missing) or a built-in data set.
+
+    Args:
+        source: a row for each person and a column for each item; or "lsat6", "lsat7" or "bock1997".
+        items: the columns to use, by default all but the ID. For an array, names for all of its columns.
+        id: the column that identifies persons.
+        missing: codes that stand for no answer, beside empty cells and NA.
+        key: each item's correct label: a mapping, a list in column order, or one label for all.
+        long: the person, item and response columns of a table with one answer in each row.
+    """
+    if isinstance(source, str) and source.lower() in DATASETS and not os.path.isfile(source):
+        source = built_in(source.lower())
+    declared = {identity(label(code)) for code in _as_list(missing)}
+    if isinstance(source, Responses) and items is None and id is None and not declared and long is None:
+        return source if key is None else replace(source, key=_key(key, source))
+    if isinstance(source, Responses) and source.key and key is None:
+        key = dict(zip(source.items, source.key, strict=True))
+    names = None if items is None else [text(item) for item in _as_list(items)]
+    table = _table(source, names)
+    if long is None and set(_LONG) <= set(table.columns):
+        long = _LONG
+    data = _wide(table, names, id, declared) if long is None else _long(table, _as_list(long), names, declared)
+    if len(data.items) * len(data.labels) > _MAX_COUNTS:
+        raise DataError(f"{data.source} holds {len(data.labels):,} different answers. Score them as 0 or 1 first.")
+    if key is not None:
+        return replace(data, key=_key(key, data))
+    if names is None and long is None:
+        _refuse_ids(data)
+    return data
+
+
+def _as_list(value: Any) -> list:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _table(source: Any, names: list[str] | None) -> _Table:
+    if isinstance(source, str | os.PathLike):
+        header, cells, lines = read_sheet(Path(source).expanduser())
+        return _Table(str(source), [text(name) for name in header], lambda chosen: cells[:, chosen], lines=lines)
+    if isinstance(source, Responses):
+        return _table(source.to_frame(), names)._replace(source=source.source, ids=source.ids, lines=source.lines)
+    if hasattr(source, "iloc"):
+        frame = source if source.ndim == 2 else source.to_frame().T
+
+        def take(chosen: list[int]) -> np.ndarray:
+            part = frame.iloc[:, chosen]
+            return part.to_numpy(object if len(chosen) == 1 else None)
+
+        return _Table("the DataFrame", [text(name) for name in frame.columns], take, frame.index)
+    try:
+        array = np.asarray(source)
+    except ValueError:
+        raise DataError("The rows of the data differ in length. Put NaN where an answer is missing.") from None
+    if array.ndim != 2:
+        raise DataError(
+            "The data must be a path, a DataFrame, or a 2-D array with a row for each person; "
+            f"this is a {type(source).__name__} with {array.ndim} dimensions."
+        )
+    if np.ma.is_masked(source):
+        array = np.where(source.mask, np.nan if array.dtype.kind in "biuf" else None, array)  # type: ignore[arg-type]
+    columns = list(map(str, range(array.shape[1])))
+    everything = list(range(array.shape[1]))
+    table = _Table(UNNAMED, columns, lambda chosen: array if chosen == everything else array[:, chosen])
+    if names is None:
+        return table
+    renamed = len(names) == len(columns) and not set(names) <= set(columns)
+    return table._replace(source="the named array", columns=names if renamed else columns)
+
+
+def _wide(table: _Table, names: list[str] | None, id: object, missing: set[str]) -> Responses:
+    unnamed = [index for index, name in enumerate(table.columns) if name in _ROW_NAMES]
+    id_column = table.positions("id", [id])[0] if id is not None else 0 if unnamed[:1] == [0] else None
+    if names is None:
+        for index in unnamed:
+            if index and code_cells(table.take([index]), ())[1]:
+                raise DataError(f"{table.source}: column {index + 1} has no name. Name it, or choose with items=.")
+        names = [name for index, name in enumerate(table.columns) if index != id_column and index not in unnamed]
+    chosen = table.positions("items", names)
+    if id_column in chosen:
+        raise DataError(f"items= includes the ID column {table.columns[id_column]!r}.")
+    cells = table.take(chosen)
+    _check_size(table, *cells.shape)
+    codes, labels = code_cells(cells, missing)
+    data = Responses(codes, labels, tuple(names), table.source, table.ids, table.lines)
+    if id_column is None:
+        return data
+    ids, kept = _names(table, id_column, (codes != MISSING).any(axis=1))
+    if ids.has_duplicates:
+        raise DataError(
+            f"{table.source}: the ID {listing(ids[ids.duplicated()].unique())} is on more than one row. "
+            "Give each person one row, or name the columns of a long table with long=."
+        )
+    return replace(data, codes=codes[kept], ids=ids, lines=None if table.lines is None else table.lines[kept])
+
+
+def _long(table: _Table, long: list, names: list[str] | None, missing: set[str]) -> Responses:
+    if len(long) != 3:
+        raise DataError(f"long={long!r} must name three columns: the person, the item and the response.")
+    person, item, response = table.positions("long", long)
+    answers, labels = code_cells(table.take([response]), missing)
+    answers = answers[:, 0]
+    persons, kept = _names(table, person, answers != MISSING)
+    (rows, ids), (columns, found) = persons.factorize(), _names(table, item, kept, kept)[0].factorize()
+    _check_size(table, len(ids), len(found))
+    cell = rows * len(found) + columns
+    order = np.argsort(cell, kind="stable")
+    if (twice := np.flatnonzero(np.diff(cell[order]) == 0)).size:
+        first, second = np.flatnonzero(kept)[order[twice[0] : twice[0] + 2]]
+        raise DataError(
+            f"{table.source}, {table.place(first)} and {table.place(second)}: person {ids[rows[order[twice[0]]]]!r} "
+            f"answers item {found[columns[order[twice[0]]]]!r} twice. Keep one answer."
+        )
+    codes = np.full((len(ids), len(found)), MISSING, answers.dtype)
+    codes[rows, columns] = answers[kept]
+    if names is not None:
+        codes = np.ascontiguousarray(codes[:, table._replace(columns=list(found)).positions("items", names)])
+    return Responses(codes, labels, tuple(found if names is None else names), table.source, ids.rename(persons.name))
+
+
+def _names(
+    table: _Table, column: int, needed: np.ndarray, among: np.ndarray | bool = True
+) -> tuple["pd.Index", np.ndarray]:
+    """The names in a column, and the rows that have one. Rows that are `needed` must."""
+    import pandas as pd
+
+    raw, values = pd.factorize(table.take([column])[:, 0])
+    names = np.array([*map(text, values), ""], object)[raw]
+    kept = (names != "") & among
+    if (nameless := np.flatnonzero(needed & ~kept)).size:
+        raise DataError(f"{table.source}, {table.place(nameless[0])}: column {table.columns[column]!r} is empty.")
+    title = table.columns[column]
+    return pd.Index(names[kept], dtype=str, name="person" if title in _ROW_NAMES else title), kept
+
+
+def _check_size(table: _Table, n_persons: int, n_items: int) -> None:
+    if not n_persons or not n_items:
+        raise DataError(f"{table.source} has no {'items' if n_persons else 'persons'}.")
+    if n_persons * n_items > MAX_CELLS:
+        raise DataError(f"{table.source} has {n_persons:,} persons and {n_items:,} items; the limit is {MAX_CELLS:,} cells.")
+
+
+def _refuse_ids(data: Responses) -> None:
+    distinct, answers = (data.counts > 0).sum(axis=1), data.counts.sum(axis=1)
+    varied = (distinct >= 8) & (distinct >= 0.9 * answers) | (distinct > 20) & (2 * distinct > answers)
+    for name, many, count in zip(data.items, varied.tolist(), distinct.tolist(), strict=True):
+        if many or name.lower() == "id":
+            raise DataError(
+                f"{data.source}: column {name!r} has {count:,} different values and looks like an ID, not an item. "
+                f"Pass id={name!r}, or choose the item columns with items=."
+            )
+
+
+def _key(key: Any, data: Responses) -> tuple[str, ...]:
+    if isinstance(key, Mapping) or hasattr(key, "iloc"):
+        given = {text(item): answer for item, answer in key.items()}
+    else:
+        answers = _as_list(key)
+        if len(answers) not in (1, len(data.items)):
+            raise DataError(f"key= has {len(answers)} labels for {len(data.items)} items. Give it by item name.")
+        given = dict(zip(data.items, answers * (len(data.items) // len(answers)), strict=True))
+    if several := [item for item in data.items if np.ndim(given.get(item)) or isinstance(given.get(item), set)]:
+        raise DataError(f"key= must give one label for each item, and has several for {listing(several)}.")
+    labels = tuple("" if given.get(item) is None else label(given[item]) for item in data.items)
+    if unkeyed := [item for item, answer in zip(data.items, labels, strict=True) if identity(answer) in BLANKS]:
+        raise DataError(
+            f"key= has no label for {listing(unkeyed)} in {data.source}. "
+            "Add it, or set the column aside with id= or items=."
+        )
+    return labels

@@ -1,0 +1,77 @@
+"""Labelled responses as the arrays that a design's model works on. Items and options are matched by name."""
+
+import numpy as np
+
+from .core.model import Data, indicators
+from .data.labels import identity
+from .data.reading import MAX_CELLS
+from .data.responses import MISSING, UNNAMED, Responses
+from .design import Design
+from .errors import DataError, listing
+from .numerics.blocks import padded_size
+
+NEVER = -2
+"""The code of an option that is not in the data."""
+
+
+def columns_in(design: Design, data: Responses) -> np.ndarray:
+    """The position in the design of each of the data's items."""
+    where = {item: index for index, item in enumerate(design.items)}
+    unknown = [item for item in data.items if item not in where]
+    if data.source == UNNAMED and (unknown or len(data.items) < len(where)):
+        raise DataError(
+            "The array's columns have no names to match with the calibration's items. "
+            f"Pass read(array, items=[...]) with names from {listing(design.items)}."
+        )
+    if unknown:
+        raise DataError(
+            f"{data.source}: the calibration has no item {listing(unknown)}. "
+            "If the column is not an item, set it aside with id= or items=."
+        )
+    return np.array([where[item] for item in data.items])
+
+
+def option_codes(design: Design, data: Responses, columns: np.ndarray) -> np.ndarray:
+    """(data's items, C): the data's code for each option. A binary item's first option is every label but one."""
+    code = {identity(name): index for index, name in enumerate(data.labels)}
+    if design.correct is not None:
+        correct = data.key or [design.correct[column] for column in columns]
+        return np.array([(NEVER, code.get(identity(name), NEVER)) for name in correct])
+    codes = np.full((len(columns), design.options.shape[1]), NEVER)
+    for row, column in zip(codes, columns, strict=True):
+        row[: len(design.labels[column])] = [code.get(identity(name), NEVER) for name in design.labels[column]]
+    return codes
+
+
+def check_labels(design: Design, data: Responses, columns: np.ndarray, active: np.ndarray) -> None:
+    """Refuse a label that the calibration never saw on an `active` item."""
+    if design.correct is not None and data.key is not None:
+        return  # a key of its own says that every other label is wrong
+    for item, code in np.argwhere((data.counts > 0) & active[:, None]).tolist():
+        accepted = design.labels[columns[item]]
+        if identity(data.labels[code]) not in map(identity, accepted):
+            way_out = ", or key= to count it as wrong" if design.correct else ""
+            raise DataError(
+                f"{data.locate(item, code)}: the calibration never saw the option {data.labels[code]!r}, only "
+                f"{listing(accepted)}. Pass missing=[{data.labels[code]!r}] if it means no answer{way_out}."
+            )
+
+
+def answered_cells(data: Responses, active: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Which persons answered any `active` item, and which cells (N, I), or None if those persons answered all."""
+    answers = data.counts.sum(axis=1)[active]
+    if (answers == len(data)).all():
+        return np.full(len(data), active.any()), None
+    answered = (data.codes != MISSING) & active
+    present = answered.any(axis=1)
+    return present, None if (answers == present.sum()).all() else answered
+
+
+def encoded(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, complete: bool) -> Data:
+    """Indicators of the `wanted` codes (I, K), with rows added up to a standard size."""
+    if len(codes) * wanted.size > MAX_CELLS:
+        raise DataError(f"{len(codes):,} persons by {wanted.size:,} options is over the limit of {MAX_CELLS:,} cells.")
+    size = padded_size(len(codes))
+    padded, weight = np.empty((size, codes.shape[1]), codes.dtype), np.zeros(size)
+    padded[: len(codes)], padded[len(codes) :], weight[: len(codes)] = codes, MISSING, present
+    return indicators(padded, wanted.astype(codes.dtype), weight, complete)

@@ -1,0 +1,192 @@
+"""`fit`: marginal maximum likelihood."""
+
+from dataclasses import replace
+from itertools import compress
+from typing import Any
+
+import jax
+import numpy as np
+
+from .core.model import Model
+from .core.priors import Priors
+from .data.reading import read
+from .data.responses import Responses
+from .design import design_for
+from .errors import DataError, announce, choice, listing
+from .estimators import ESTIMATORS
+from .estimators.covariance import Covariance, covariance
+from .estimators.dlm import bfgs_covariance
+from .estimators.objective import Problem
+from .estimators.search import Maximum, maximise
+from .numerics.quadrature import MAX_DIMENSIONS
+from .preparation import Prepared, prepare, reversed_items
+from .results import table
+from .results.fit import Fit
+from .runtime import precise
+from .simulating import checked_abilities
+
+MAX_DENSE = 12_000
+"""The most coefficients for which a full information matrix is formed."""
+
+
+def fit(
+    data: Any,
+    model: str = "2pl",
+    *,
+    factors: int | dict[str, Any] = 1,
+    method: str = "auto",
+    priors: Priors | str | None = "auto",
+    se: bool | str = True,
+    abilities: Any = None,
+) -> Fit:
+    """Estimate item parameters by marginal maximum likelihood.
+
+    Args:
+        data: responses, or anything that `read` takes.
+        model: "2pl" or "nrm".
+        factors: a number (exploratory), or a dict from factor name to its items (confirmatory, correlated).
+        method: "auto" (accelerated EM), "em" (plain EM) or "dlm" (discounted likelihood). All reach the same maximum.
+        priors: "auto" puts a weak prior only on items with no finite maximum; None puts none; `Priors` gives the mode.
+        se: True for the full observed information, False to skip it, "bfgs" for each item's BFGS matrix.
+        abilities: known abilities, a row for each person. The likelihood is then conditional on them.
+    """
+    estimator = ESTIMATORS[choice("method", method, ESTIMATORS)]
+    if se not in (True, False, "bfgs"):
+        raise DataError(f"se={se!r} must be True, False or 'bfgs'.")
+    if priors not in ("auto", None) and not isinstance(priors, Priors):
+        raise DataError(f"priors={priors!r} must be 'auto', None or a jaxirt.Priors.")
+    given = priors if isinstance(priors, Priors) else Priors()
+    responses = read(data)
+    design = design_for(responses, model, factors)
+    if abilities is not None:
+        abilities = _aligned(abilities, responses, design.factors)
+        design = replace(design, own_scale=True, correlated=len(design.factors) > 1)
+    elif len(design.factors) > MAX_DIMENSIONS:
+        raise DataError(f"factors=: fit integrates over at most {MAX_DIMENSIONS} factors; sample takes more.")
+
+    with precise():
+        prepared = prepare(design, responses, given)
+        if se and se != "bfgs" and abilities is None and prepared.model.free.size > MAX_DENSE:
+            raise DataError(f"Standard errors are limited to {MAX_DENSE:,} item parameters. Pass se=False.")
+        if abilities is None:
+            arrays, starts = prepared.data, prepared.starts(given)
+        else:
+            # Standard units suit the optimiser and the weak prior. A user's prior is in the user's units.
+            to_standard = _standardising(abilities) if given == Priors() else np.eye(abilities.shape[1] + 1)
+            standard = np.zeros((len(prepared.data.weight), abilities.shape[1]))
+            standard[: len(abilities)] = abilities @ to_standard[:-1, :-1] + to_standard[:-1, -1]
+            arrays = prepared.data._replace(abilities=jax.device_put(standard))
+            start = prepared.model.free * np.append(np.full(abilities.shape[1], 0.5 * given.positive), 0)
+            starts = [(prepared.model, start.ravel())]
+        watched = np.append(prepared.active & (given.slope is None), prepared.model.correlated)
+        problems = [(Problem(each, arrays, None, given, np.zeros_like(watched), watched), x) for each, x in starts]
+        maximum = maximise(estimator, problems, regularise=priors is not None)
+        spread = _covariance(maximum, se)
+
+    if abilities is None:
+        signs = prepared.signs(maximum.point.detail.moments) if given.symmetric else np.ones(len(design.factors))
+        correlations = maximum.point.detail.correlations * np.outer(signs, signs)
+        transform, scale = np.diag(np.append(signs, 1)), table.Scale(correlations)
+    else:
+        transform = to_standard
+        scale = table.Scale(np.atleast_2d(np.corrcoef(abilities.T)), abilities.mean(axis=0), abilities.var(axis=0))
+    result = _result(prepared, maximum, spread, transform, scale, estimator.title)
+    announce(result.notices)
+    return result
+
+
+def _aligned(abilities: Any, responses: Responses, factors: tuple[str, ...]) -> np.ndarray:
+    """Known abilities (N, m) in the order of the responses. A labelled table is matched by person."""
+    if hasattr(abilities, "iloc") and responses.ids is not None and responses.ids.is_unique:
+        by_name, wanted = abilities.set_axis(abilities.index.map(str)), responses.ids.map(str)
+        if not by_name.index.is_unique or not wanted.isin(by_name.index).all():
+            raise DataError("abilities=: its index must hold each person's ID once. Pass an array to match by position.")
+        abilities = by_name.loc[wanted]
+    values = checked_abilities(abilities, len(responses), factors)
+    if np.linalg.matrix_rank((values - values[0]) / np.maximum(np.ptp(values, axis=0), 1e-300)) < len(factors):
+        raise DataError("abilities= must vary between persons, and no column may follow from the others.")
+    return values
+
+
+def _standardising(abilities: np.ndarray) -> np.ndarray:
+    """The matrix that takes (theta, 1) to (z, 1), where z has mean 0 and variance 1."""
+    matrix = np.diag(np.append(1 / abilities.std(axis=0), 1))
+    matrix[:-1, -1] = -abilities.mean(axis=0) / abilities.std(axis=0)
+    return matrix
+
+
+def _covariance(maximum: Maximum, se: bool | str) -> Covariance | None:
+    problem, x = maximum.problem, maximum.point.x
+    if se == "bfgs":
+        blocks = np.asarray(bfgs_covariance(problem, x, maximum.start))
+        return Covariance(blocks, np.full(problem.model.n_correlations, np.nan))
+    return jax.device_get(covariance(problem, x)) if se else None
+
+
+def _result(
+    prepared: Prepared, maximum: Maximum, spread: Covariance | None, transform: np.ndarray, scale: table.Scale, title: str
+) -> Fit:
+    """Report the maximum. `transform` (m + 1, m + 1) takes coefficients to the scale that the user sees."""
+    design, model, held = prepared.design, maximum.problem.model, maximum.problem.held
+    reported = model.family.contrasts(model.options) @ model.split(maximum.point.x)[0] @ transform + 0.0
+    reported[~prepared.active] = np.nan
+    estimate = table.rows(design, reported, table.difficulties(reported), scale.values(design))
+
+    status = table.item_status(model, prepared.active)
+    status[held[:-1, None, None] & (status == table.OK)] = table.REGULARISED
+    between = table.FIXED if design.own_scale or maximum.stopped[-1] else table.REGULARISED if held[-1] else table.OK
+    statuses = table.rows(design, status, status[:, 0, -1], np.full(len(scale.values(design)), between))
+
+    errors = np.full_like(estimate, np.nan)
+    if spread is not None:
+        errors = _standard_errors(prepared, model, spread, transform, reported)
+        errors[(statuses == table.FIXED) | (statuses == table.NOT_ESTIMABLE)] = np.nan
+    curved = spread is None or bool(np.isfinite(spread.items).all())
+    anchors = 0 if design.own_scale else (prepared.model.free & ~model.free)[~maximum.stopped[:-1]].sum()
+    return Fit(
+        design=design,
+        columns={"estimate": estimate, "se": errors, "status": statuses},
+        direction="the abilities given" if design.own_scale else prepared.direction,
+        notices=(*_notices(prepared, maximum, curved), *prepared.notices, *reversed_items(prepared, reported)),
+        n_persons=prepared.n_persons,
+        method=title,
+        converged=maximum.stationary and maximum.accurate and curved and not maximum.stopped.any(),
+        log_likelihood=float(maximum.point.detail.log_likelihood),
+        n_parameters=int(prepared.model.free.sum() - anchors) + model.n_correlations,
+        history=maximum.history,
+    )
+
+
+def _standard_errors(
+    prepared: Prepared, model: Model, spread: Covariance, transform: np.ndarray, reported: np.ndarray
+) -> np.ndarray:
+    """By the delta method, for every row of the table."""
+    n_items, n_rows, n_terms = reported.shape
+    jacobian = model.family.contrasts(model.options)[:, :, None, :, None] * transform.T[:, None]
+    jacobian = jacobian.reshape(n_items, n_rows * n_terms, -1)
+    slope, intercept = reported[:, 0, :1], reported[:, 0, -1:]
+    with np.errstate(all="ignore"):
+        of_difficulty = intercept / slope**2 * jacobian[:, 0] - jacobian[:, n_terms - 1] / slope
+        jacobian = np.concatenate([jacobian, of_difficulty[:, None]], axis=1)
+        errors = np.sqrt(((jacobian @ spread.items) * jacobian).sum(axis=2))
+    between = np.full(table.n_scale_rows(prepared.design), np.nan)
+    between[: model.n_correlations] = np.sqrt(spread.correlations)
+    return table.rows(prepared.design, errors[:, :-1].reshape(reported.shape), errors[:, -1], between)
+
+
+def _notices(prepared: Prepared, maximum: Maximum, curved: bool) -> list[str]:
+    names, notices = (*prepared.design.items, "the factor correlations"), []
+    if not maximum.stationary:
+        notices.append("Not converged: the search stopped before the gradient vanished.")
+    if not maximum.accurate and not maximum.stopped.any():
+        notices.append("Not converged: the finest integration rule is too coarse for these data. Use sample.")
+    if not curved:
+        notices.append("Not converged: the likelihood is flat in some direction, so the data do not identify the model.")
+    if maximum.stopped.any():
+        notices.append(
+            f"Not converged: there is no finite maximum for {listing(compress(names, maximum.stopped), 40)}. "
+            "With priors='auto' a weak prior holds them."
+        )
+    if maximum.problem.held.any():
+        notices.append(f"No finite maximum, so held by a weak prior: {listing(compress(names, maximum.problem.held), 40)}.")
+    return notices

@@ -1,0 +1,66 @@
+"""Whether a design can be estimated from these responses at all."""
+
+from itertools import compress
+
+import numpy as np
+
+from .design import Design
+from .errors import DataError, listing
+
+
+def check_identified(design: Design, active: np.ndarray, answered: np.ndarray | None) -> list[str]:
+    """Raise if the `active` items are too few for the factors. Return a notice if they do not share one scale."""
+    n_items, n_factors = int(active.sum()), len(design.factors)
+    unused = f" ({(~active).sum()} more had the same answer from everyone, or none)" if not active.all() else ""
+    if design.correlated:
+        _check_pattern(design, design.loads[active])
+    elif n_items < n_factors or (n_items - n_factors) ** 2 < n_items + n_factors:  # Ledermann's bound
+        fewest = int(np.ceil((2 * n_factors + 1 + np.sqrt(8 * n_factors + 1)) / 2))
+        raise DataError(
+            f"Too few items to identify the model: factors={n_factors} needs {fewest}, and there are {n_items}{unused}."
+        )
+    sets = [active] if answered is None else linked_sets(answered, active)
+    for members in sets:
+        if members.sum() < 3:
+            raise DataError(
+                f"Too few items to identify the model: nobody who answered {listing(compress(design.items, members))} "
+                "answered any other item. Leave them out with items=."
+            )
+    if len(sets) == 1:
+        return []
+    firsts = listing(design.items[members.argmax()] for members in sets)
+    return [
+        f"The items fall into {len(sets)} sets that no person links (those with {firsts}). They have no common scale: "
+        "each set's takers are assumed to have the same ability distribution."
+    ]
+
+
+def _check_pattern(design: Design, loads: np.ndarray) -> None:
+    """Howe's (1955) condition: the items that are not on a factor must tell all the other factors apart."""
+    generic = loads * np.random.default_rng(0).uniform(1, 2, loads.shape)
+    (n_items, n_factors), rank = loads.shape, np.linalg.matrix_rank
+    for name, on in zip(design.factors, loads.T, strict=True):
+        if on.sum() < 2:
+            raise DataError(f"Too few items to identify the model: factor {name!r} needs 2, and has {on.sum()}.")
+        if on.all() or rank(generic[~on]) < n_factors - 1:
+            raise DataError(
+                f"factors= does not identify the model: the items that are not on {name!r} must measure every other "
+                "factor. Give each factor an item of its own."
+            )
+    if 2 * loads.sum() + n_factors * (n_factors - 1) > n_items * (n_items - 1):
+        raise DataError(f"Too few items to identify the model: {n_items} cannot settle all the slopes in factors=.")
+
+
+def linked_sets(answered: np.ndarray, active: np.ndarray) -> list[np.ndarray]:
+    """The sets of items that chains of common persons connect."""
+    sets, left, unmet = [], active.copy(), np.ones(len(answered), bool)
+    while left.any():
+        before, frontier = left.copy(), np.arange(len(left)) == left.argmax()
+        left &= ~frontier
+        while frontier.any() and left.any():
+            met = unmet & answered[:, frontier].any(axis=1)
+            unmet &= ~met
+            frontier = left & answered[met].any(axis=0)
+            left &= ~frontier
+        sets.append(before & ~left)
+    return sets

@@ -1,0 +1,119 @@
+"""What `fit` and `sample` share: checked arrays, starting values, and the direction of each factor."""
+
+from dataclasses import dataclass
+from itertools import compress
+
+import jax
+import numpy as np
+
+from .core.model import Data, Model
+from .core.priors import Priors
+from .core.starts import anchored, candidates
+from .data.labels import identity, is_number
+from .data.responses import Responses
+from .design import Design
+from .encoding import NEVER, answered_cells, encoded, option_codes
+from .errors import DataError, listing
+from .identification import check_identified
+
+_SMALLEST_START = 0.1  # for a slope that its prior keeps positive
+
+
+@dataclass(frozen=True)
+class Prepared:
+    design: Design
+    model: Model
+    data: Data
+    n_persons: int  # who answered anything that can be estimated
+    guide: np.ndarray  # (I, K) the score of each option, less that of the first
+    direction: str  # what that score is
+    notices: list[str]
+
+    @property
+    def active(self) -> np.ndarray:
+        """(I,) which items can be estimated."""
+        return self.model.options[:, 1]
+
+    def signs(self, moments: np.ndarray) -> np.ndarray:
+        """(m,) 1 for each factor that rises with the score on its items, and -1 for each that falls."""
+        covariance = ((self.guide[:, :, None] * moments).sum(axis=1) * self.design.loads).sum(axis=0)
+        return np.where(covariance < 0, -1.0, 1.0)
+
+    def starts(self, priors: Priors) -> list[tuple[Model, np.ndarray]]:
+        """One start for each maximum that the data suggest."""
+        starts = []
+        xs, all_moments, promising = jax.device_get(candidates(self.model, self.data, self.guide))
+        for x, moments in zip(xs[promising], all_moments[promising], strict=True):
+            model = self.model
+            if not priors.positive:
+                model, x, moments = anchored(model, x, moments)
+            if not priors.symmetric:
+                x = self._admissible(model, x, self.signs(moments), priors.positive)
+            starts.append((model, x))
+        return starts
+
+    def _admissible(self, model: Model, x: np.ndarray, signs: np.ndarray, positive: bool) -> np.ndarray:
+        """A start that points the right way, for a prior that cares which way that is."""
+        x, m = x.copy(), model.n_factors
+        slopes = x[: model.free.size].reshape(model.free.shape)[..., :-1]
+        slopes *= signs
+        x[model.free.size :] *= np.outer(signs, signs)[np.tril_indices(m, -1)][: model.n_correlations]
+        if positive and m > 1 and not model.correlated:  # turn the first component into the middle of the orthant
+            mirror = np.eye(m)[0] - m**-0.5
+            slopes -= 2 * (slopes @ mirror)[..., None] * mirror / (mirror @ mirror)
+        if positive:
+            slopes[:] = np.maximum(slopes, _SMALLEST_START) * model.free[..., :-1]
+        return x
+
+
+def prepare(design: Design, responses: Responses, priors: Priors) -> Prepared:
+    if priors.positive and not design.family.binary:
+        raise DataError("priors=: nominal slopes sum to zero within an item, so their prior must be Normal.")
+    codes = option_codes(design, responses, np.arange(len(design.items)))
+    counts = np.take_along_axis(np.pad(responses.counts, ((0, 0), (0, 2))), codes, axis=1)  # NEVER finds a zero
+    counts[:, 0] = responses.counts.sum(axis=1) - counts[:, 1:].sum(axis=1)
+    active = (counts > 0).sum(axis=1) > 1
+    present, answered = answered_cells(responses, active)
+    notices = [] if design.own_scale else check_identified(design, active, answered)
+    if not active.any():
+        raise DataError(f"{responses.source}: no item has two different answers.")
+    if not active.all():
+        idle = listing(compress(design.items, ~active))
+        notices.append(f"Not estimable, because everyone answered alike or nobody answered: {idle}.")
+
+    options = design.options & (active[:, None] | (np.arange(codes.shape[1]) == 0))
+    free = options[:, 1:, None] & np.column_stack([design.loads, active])[:, None]
+    model = Model(design.family, design.correlated and not design.own_scale, options, free)
+    data = encoded(responses.codes, np.where(options, codes, NEVER)[:, 1:], present, answered is None)
+    scores, direction = _option_scores(design, responses, counts)
+    guide = (scores[:, 1:] - scores[:, :1]) * options[:, 1:]
+    return Prepared(design, model, data, int(present.sum()), guide, direction, notices)
+
+
+def _option_scores(design: Design, responses: Responses, counts: np.ndarray) -> tuple[np.ndarray, str]:
+    """(I, C) scores whose total orients the scale, and the name of that total."""
+    scores = np.zeros(counts.shape)
+    if design.family.binary:
+        scores[:, 1] = 1
+        return scores, "the keyed score" if design.keyed else "the total score"
+    if responses.key is not None:
+        for row, own, correct in zip(scores, design.labels, responses.key, strict=True):
+            row[: len(own)] = [identity(name) == identity(correct) for name in own]
+        return scores, "the keyed score"
+    if all(map(is_number, set().union(*design.labels))):
+        for row, own in zip(scores, design.labels, strict=True):
+            row[: len(own)] = [float(identity(name)) for name in own]
+        return scores, "the total of the numeric labels"
+    return 1.0 * (counts == counts.max(axis=1, keepdims=True)), "choosing the most popular options"
+
+
+def reversed_items(prepared: Prepared, reported: np.ndarray) -> list[str]:
+    """A notice that names the items on which the correct answer falls with ability."""
+    design = prepared.design
+    if not (design.family.binary or design.keyed) or (len(design.factors) > 1 and not design.correlated):
+        return []
+    slopes = np.nan_to_num(reported[..., :-1]).sum(axis=2)
+    if not design.family.binary:
+        slopes = (slopes[:, 1:] * prepared.guide).sum(axis=1, keepdims=True)  # the keyed one, as they sum to zero
+    falling = list(compress(design.items, slopes[:, 0] < 0))
+    return [f"Negative slope, so check the key or the coding: {listing(falling, 40)}."] if falling else []

@@ -1,0 +1,1 @@
+"""What the public calls return: labelled tables, summaries and saved files."""

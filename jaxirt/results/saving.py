@@ -1,0 +1,102 @@
+"""The saved form of a result: JSON with a format name and a version. docs/formats.md describes it."""
+
+import base64
+import json
+import math
+import os
+import secrets
+import shutil
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.delimited import read_text
+from ..design import Design
+from ..errors import DataError
+from . import table
+
+FORMAT, VERSION = "jaxirt", 1
+
+
+def write_whole(path: Path, content: str) -> None:
+    """Replace a file in one step, so that an interruption leaves the old one."""
+    target = Path(os.path.realpath(path.expanduser()))
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("x", encoding="utf-8", newline="") as file:
+            if target.is_file():
+                shutil.copymode(target, partial)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, target)
+    except OSError as error:
+        raise DataError(f"{path} cannot be written: {error.strerror}.") from None
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def save(result: Any, path: str | os.PathLike) -> None:
+    design = result.design
+    columns = {name: [_number(value) for value in values.tolist()] for name, values in result.columns.items()}
+    columns["status"] = [table.STATUSES[status] for status in result.columns["status"]]
+    rows = zip(table.row_labels(design), zip(*columns.values(), strict=True), strict=True)
+    others = [field.name for field in fields(result) if field.name not in ("design", "columns")]
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "kind": type(result).__name__.lower(),
+        "design": {field.name: getattr(design, field.name) for field in fields(design)} | {"loads": design.loads.tolist()},
+        "parameters": [dict(zip([*table.LABELS, *columns], labels + values, strict=True)) for labels, values in rows],
+        "details": {name: getattr(result, name) for name in others},
+    }
+    write_whole(Path(path), json.dumps(document, default=_packed, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def _number(value: float) -> float | str | None:
+    return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+
+
+def _packed(array: np.ndarray) -> dict[str, Any]:
+    return {"shape": array.shape, "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
+
+
+def _unpacked(entry: dict[str, Any]) -> Any:
+    if set(entry) != {"shape", "float64"}:
+        return entry
+    return np.frombuffer(base64.b64decode(entry["float64"]), "<f8").reshape(entry["shape"]).copy()
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+def load(path: Path, kinds: dict[str, type]) -> Any:
+    content = read_text(path)
+    try:
+        document = json.loads(content, object_hook=_unpacked)
+        if document["format"] != FORMAT:
+            raise ValueError
+        if document["version"] > VERSION:
+            raise DataError(f"{path} has format version {document['version']}, from a later jaxirt. Upgrade to open it.")
+        described = {name: _frozen(value) for name, value in document["design"].items()}
+        design = Design(**described | {"loads": np.array(described["loads"], bool)})
+        saved = document["parameters"]
+        if [tuple(row[name] for name in table.LABELS) for row in saved] != table.row_labels(design):
+            raise ValueError
+        columns = {
+            name: np.array([table.STATUSES.index(row[name]) for row in saved])
+            if name == "status"
+            else np.array([row[name] for row in saved], float)
+            for name in saved[0]
+            if name not in table.LABELS
+        }
+        details = {name: _frozen(value) for name, value in document["details"].items()}
+        return kinds[document["kind"]](design=design, columns=columns, **details)
+    except DataError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise DataError(f"{path} is cut off or damaged, or is not a file that jaxirt saved.") from None

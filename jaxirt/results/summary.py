@@ -1,0 +1,52 @@
+"""The parts of a printed result."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..design import Design
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_ROWS = 120
+
+
+def heading(design: Design) -> str:
+    kind = "correlated" if design.correlated else "uncorrelated"
+    factors = f" with {len(design.factors)} {kind} factors" if len(design.factors) > 1 else ""
+    return f"{design.family.title}{factors}: {len(design.items):,} items"
+
+
+def conventions(design: Design, direction: str) -> str:
+    scoring = ""
+    if design.correct is not None:
+        scoring = f"{'The keyed label' if design.keyed else repr(design.correct[0])} counts as correct. "
+    return f"{scoring}Ability rises with {direction}."
+
+
+def tables(parameters: "pd.DataFrame") -> list["pd.DataFrame"]:
+    """One table with a line for each item or option, and one for the ability scale. Standard errors are in brackets."""
+    import pandas as pd
+
+    items: dict[tuple, dict[str, str]] = {}
+    scale = []
+    for name, item, category, factor, estimate, se, status in zip(
+        *(parameters[column] for column in ("parameter", "item", "category", "factor", "estimate", "se", "status")),
+        strict=True,
+    ):
+        cell = (f"{estimate:.3f}" if np.isfinite(estimate) else "") + (f" ({se:.3f})" if np.isfinite(se) else "")
+        if item is None:
+            scale.append({"parameter": name, "factor": factor or "", "estimate": cell, "status": status})
+            continue
+        line = items.setdefault((item, category), {"item": item} | ({"category": category} if category else {}))
+        line[f"{name} {factor}" if factor else name] = cell
+        if status != "ok" and name == "intercept":
+            line["status"] = status
+    lines = list(items.values())
+    if len(lines) > _MOST_ROWS:
+        lines = [*lines[: _MOST_ROWS // 2], {"item": f"... {len(lines) - _MOST_ROWS // 2:,} more in .parameters"}]
+    wide = pd.DataFrame(lines).fillna("")
+    order = ["item", "category", "slope", "intercept", "difficulty", "status"]
+    wide = wide[sorted(wide.columns, key=lambda column: order.index(column.split()[0]))]
+    return [wide, pd.DataFrame(scale)] if scale else [wide]

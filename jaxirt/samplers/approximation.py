@@ -1,0 +1,161 @@
+"""A normal approximation to the joint posterior. It gives dispersed starts, and coordinates in which sampling is easy.
+
+Each cell's log-likelihood is replaced by a quadratic in its logits, r . logit - logit' W logit / 2, as in iteratively
+reweighted least squares. For any item parameters, person j's ability is then normal with
+
+    precision_j = prior precision + sum_i slopes_i' W_ij slopes_i  = L_j L_j'
+    precision_j mean_j = sum_i slopes_i' (r_ij - W_ij intercepts_i)
+
+Writing ability_j = mean_j + inv(L_j') z_j leaves z close to standard normal and close to independent of the items. This
+is only a change of variables: `log_density` is the exact posterior in them, however poor the approximation.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from scipy import linalg, optimize
+
+from ..core.model import logits
+from ..numerics.linalg import Triangle, cholesky, solve_lower, solve_upper
+from .target import Position, Target, ability_precision, constrained, log_posterior, unconstrained
+
+_ROUNDS = 8
+_PROBE = 0.01  # the step of the finite differences
+
+
+class Cells(NamedTuple):
+    weights: Array  # (I * K * K, N) W
+    responses: Array  # (I * K, N) r
+
+
+class Approximation(NamedTuple):
+    cells: Cells
+    centre: np.ndarray  # of the unbounded item parameters
+    root: np.ndarray  # root @ root.T is their covariance
+
+
+def ability_normals(target: Target, cells: Cells, x: Array) -> tuple[Triangle, list[Array]]:
+    """Each person's L, and L' mean."""
+    m, dtype = target.model.n_factors, cells.weights.dtype
+    items, prior = target.model.split(x)[0].astype(dtype), ability_precision(target.model, x).astype(dtype)
+    pairs = [(r, s) for r in range(m) for s in (*range(r + 1), m)]
+    products = jnp.stack([(items[:, :, None, r] * items[:, None, :, s]).ravel() for r, s in pairs])
+    sums = dict(zip(pairs, products @ cells.weights, strict=True))
+    pulls = items[..., :-1].reshape(-1, m).T @ cells.responses
+    root = cholesky([[sums[r, s] + prior[r, s] for s in range(r + 1)] for r in range(m)])
+    return root, solve_lower(root, [pulls[r] - sums[r, m] for r in range(m)])
+
+
+def _shifted(root: Triangle, centred: list[Array], z: Array) -> Array:
+    return jnp.stack(solve_upper(root, [mean + row for mean, row in zip(centred, z, strict=True)]))
+
+
+def log_density(target: Target, cells: Cells, free: Array, z: Array) -> tuple[Array, Position]:
+    """The log posterior of the unbounded item parameters and z (m, N), and the position that they stand for."""
+    x, log_jacobian = constrained(target, free)
+    root, centred = ability_normals(target, cells, x)
+    abilities = _shifted(root, centred, z)
+    log_jacobian -= sum(jnp.log(row[-1]) for row in root).sum(dtype=float)  # type: ignore[union-attr]
+    return log_posterior(target, x, abilities) + log_jacobian, Position(x, abilities)
+
+
+density_and_gradient = jax.jit(jax.value_and_grad(log_density, argnums=(2, 3), has_aux=True))
+
+
+@jax.jit
+def standardised(target: Target, cells: Cells, position: Position) -> Array:
+    """The z of a position."""
+    root, centred = ability_normals(target, cells, position.x)
+    rows = range(len(root))
+    return jnp.stack([sum(root[k][r] * position.abilities[k] for k in rows[r:]) - centred[r] for r in rows])
+
+
+@jax.jit
+def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
+    """Match each quadratic to the average slope and curvature of its cell over the person's current normal."""
+    x = constrained(target, free)[0]
+    family, m = target.model.family, target.model.n_factors
+    items = target.model.unpack(x)[0].astype(cells.weights.dtype)
+    live = items * target.model.options[:, 1:, None]
+    root, centred = ability_normals(target, cells, x)
+    points = jnp.asarray(np.sqrt(m) * np.concatenate([np.eye(m), -np.eye(m)]), items.dtype)
+
+    def add(totals: tuple, z: Array) -> tuple[tuple, None]:
+        linear = logits(items, _shifted(root, centred, z))
+        return (totals[0] + family.probabilities(linear), totals[1] + family.curvature(linear)), None
+
+    zero = jnp.zeros_like(target.chosen)
+    totals = jax.lax.scan(add, (zero, zero[:, None] * zero[:, :, None]), points)[0]
+    share = target.answered[:, None] / len(points)
+    weights, at_mean = totals[1] * share[:, None], logits(live, _shifted(root, centred, 0 * points[0]))
+    responses = target.chosen - totals[0] * share + (weights * at_mean[:, None]).sum(axis=2)
+    new = Cells(weights.reshape(cells.weights.shape), responses.reshape(cells.responses.shape))
+    # Half steps, because Newton's method can overshoot and cycle on steep items.
+    return jax.tree.map(lambda old, fresh: (old + fresh) / 2, cells, new)
+
+
+def _settled(target: Target, cells: Cells, free: np.ndarray, passes: int) -> Cells:
+    for _ in range(passes):
+        cells = _refreshed(target, cells, free)
+    return cells
+
+
+def _average(target: Target, cells: Cells, free: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log density and its gradient, averaged over z and -z: nearly a bound on the marginal posterior."""
+    both = [density_and_gradient(target, cells, free, side) for side in (z, -z)]
+    return sum(float(value) for (value, _), _ in both) / 2, sum(np.asarray(slope) for _, (slope, _) in both) / 2
+
+
+def _noise(target: Target) -> np.ndarray:
+    shape = (target.model.n_factors, target.answered.shape[1])
+    return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), shape)
+
+
+def _climbed(target: Target, x: np.ndarray) -> tuple[float, Cells, np.ndarray]:
+    """Alternate between the cells and the item parameters. Return the height reached, and both."""
+    n_items, n_logits, n_persons = target.chosen.shape
+    cells = Cells(*(np.zeros((n_items * size, n_persons), np.float32) for size in (n_logits**2, n_logits)))  # type: ignore[arg-type]
+    free, z, unit, height = unconstrained(target, x), _noise(target), 2 / np.sqrt(n_persons), -np.inf
+
+    def depth(step: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = _average(target, cells, free + unit * step, z)
+        return (-value, -unit * gradient) if np.isfinite(value + gradient.sum()) else (1e30, np.zeros_like(step))
+
+    for _ in range(_ROUNDS):
+        cells = _settled(target, cells, free, 4)
+        found = optimize.minimize(depth, 0 * free, jac=True, method="L-BFGS-B", options={"maxfun": 25, "gtol": 0.02})
+        free, gain, height = free + unit * found.x, -found.fun - height, -found.fun
+        if abs(gain) < 0.5:
+            break
+    return height, cells, free
+
+
+def approximate(starts: Sequence[tuple[Target, np.ndarray]]) -> tuple[Target, Approximation]:
+    """Climb from each start, and approximate the posterior around the highest."""
+    climbs = ((target, *_climbed(target, x)) for target, x in starts)
+    target, _, cells, free = max(climbs, key=lambda climb: climb[1])
+    return target, centred_on(target, cells, free)
+
+
+def centred_on(target: Target, cells: Cells, centre: np.ndarray) -> Approximation:
+    """Bring the cells up to date, and measure the curvature in the item parameters."""
+    cells, z = _settled(target, cells, centre, 6), _noise(target)
+    here = _average(target, cells, centre, z)[1]
+    curvature = np.empty((len(centre), len(centre)))
+    for index, row in enumerate(curvature):
+        row[:] = (here - _average(target, cells, centre + _PROBE * (np.arange(len(centre)) == index), z)[1]) / _PROBE
+    sizes, axes = linalg.eigh((curvature + curvature.T) / 2)
+    # A flat or upturned direction is given the width of a vague prior.
+    return Approximation(cells, centre, jax.device_put(axes / np.sqrt(np.maximum(np.abs(sizes), 0.1))))
+
+
+def dispersed(target: Target, approximation: Approximation, generator: np.random.Generator) -> Position:
+    """A start with item parameters drawn half again as widely as the approximation."""
+    cells, centre, root = approximation
+    free = centre + np.clip(1.5 * np.asarray(root) @ generator.normal(size=len(centre)), -1.5, 1.5)
+    z = generator.standard_normal(_noise(target).shape, np.float32)
+    return density_and_gradient(target, cells, free, z)[0][1]

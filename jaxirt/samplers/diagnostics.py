@@ -1,0 +1,22 @@
+"""Rank-normalised R-hat and effective sample sizes (Vehtari, Gelman, Simpson, Carpenter and Buerkner 2021)."""
+
+import jax
+import numpy as np
+from jax import Array
+
+MAX_R_HAT = 1.01
+MIN_ESS = 400
+_BATCH = 16
+
+
+@jax.jit
+def _batch(draws: Array) -> tuple[Array, Array, Array]:
+    from blackjax import diagnostics
+
+    return diagnostics.ess_bulk(draws), diagnostics.ess_tail(draws), diagnostics.rhat(draws)
+
+
+def diagnose(draws: np.ndarray) -> dict[str, np.ndarray]:
+    padded = np.pad(draws, ((0, 0), (0, 0), (0, -draws.shape[2] % _BATCH)), "edge")
+    parts = [_batch(part) for part in np.split(padded, padded.shape[2] // _BATCH, axis=2)]
+    return dict(zip(("ess_bulk", "ess_tail", "r_hat"), np.concatenate(parts, axis=1)[:, : draws.shape[2]], strict=True))

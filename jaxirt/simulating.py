@@ -1,0 +1,76 @@
+"""`simulate`: random responses from a calibration."""
+
+from itertools import compress
+from typing import Any
+
+import jax
+import numpy as np
+
+from .core.simulation import draw_responses
+from .data.coding import merged
+from .data.reading import MAX_CELLS
+from .data.responses import MISSING, Responses
+from .errors import DataError, announce, listing, whole_number
+from .numerics.blocks import padded_size
+from .results.calibration import Calibration
+from .runtime import precise, settled_seed
+
+
+def simulate(truth: Calibration, n_persons: int, *, abilities: Any = None, seed: int | None = None) -> Responses:
+    """Draw responses. They carry the true `.abilities` and the `.seed`.
+
+    Args:
+        truth: a fit, a posterior, or the result of `from_parameters`.
+        n_persons: how many rows to draw.
+        abilities: a row for each person. By default they are drawn from the calibration's normal distribution.
+        seed: the same seed gives the same responses.
+    """
+    if not isinstance(truth, Calibration):
+        raise DataError("truth= must be a calibration. Make one from a table with jaxirt.from_parameters.")
+    design, (items, active, scale) = truth.design, truth.arrays
+    n_persons, seed = whole_number("n_persons", n_persons, 1, MAX_CELLS // items[..., 0].size), settled_seed(seed)
+    if abilities is None:
+        # A stream of its own, so that a user's generator with the same seed gives unrelated numbers.
+        normal = np.random.default_rng([seed, 1]).normal(size=(n_persons, len(design.factors)))
+        abilities = scale.mean + normal @ scale.root.T * scale.sd
+    abilities = checked_abilities(abilities, n_persons, design.factors)
+    standard = np.pad((abilities - scale.mean) / scale.sd, ((0, padded_size(n_persons) - n_persons), (0, 0)))
+    with precise():
+        chosen = np.asarray(draw_responses(design.family, jax.random.key(seed), items, standard))[:n_persons]
+
+    scored = design.family.binary and design.keyed  # which wrong label a person would give is not modelled
+    options = [("0", "1")] * len(items) if scored else design.labels
+    spellings = sorted(set().union(*options))
+    recode, labels = merged(np.arange(len(spellings)), spellings, ())
+    code, lookup = dict(zip(spellings, recode, strict=True)), np.full(design.options.shape, MISSING, recode.dtype)
+    for row in np.flatnonzero(active):
+        lookup[row, : len(options[row])] = [code[name] for name in options[row]]
+    if not active.all():
+        announce([f"Left missing, because they have no estimates: {listing(compress(design.items, ~active))}."])
+    return Responses(
+        np.ascontiguousarray(lookup[np.arange(len(items)), chosen]),
+        labels,
+        design.items,
+        "a simulation",
+        key=("1",) * len(items) if scored else None,
+        abilities=abilities[:, 0] if len(design.factors) == 1 else abilities,
+        seed=seed,
+    )
+
+
+def checked_abilities(abilities: Any, n_persons: int, factors: tuple[str, ...]) -> np.ndarray:
+    """A user's abilities as (N, m). A table's columns are matched by name when it has the factors' names."""
+    for names in (list(factors), [f"theta_{name}" for name in factors], ["theta"]):
+        if set(names) <= set(getattr(abilities, "columns", ())):
+            abilities = abilities[names]
+            break
+    try:
+        values = np.array(abilities, float)
+    except (TypeError, ValueError):
+        raise DataError("abilities= must hold numbers, a row for each person.") from None
+    values = values[:, None] if values.ndim == 1 else values
+    if values.shape != (n_persons, len(factors)):
+        raise DataError(f"abilities= has shape {values.shape}, not {n_persons:,} persons by {len(factors)} factors.")
+    if not np.isfinite(values).all():
+        raise DataError(f"abilities=: row {np.argmin(np.isfinite(values).all(axis=1))} is not a finite number.")
+    return values
