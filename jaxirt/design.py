@@ -38,6 +38,11 @@ class Design:
     def family(self) -> Family:
         return FAMILIES[self.model]
 
+    @property
+    def suffixes(self) -> list[str]:
+        """What follows `theta` and `se` in the names of each factor's columns."""
+        return [f"_{name}" for name in self.factors] if len(self.factors) > 1 else [""]
+
     @cached_property
     def options(self) -> np.ndarray:
         """(I, C): which options each item has."""

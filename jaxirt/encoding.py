@@ -1,8 +1,9 @@
 """Labelled responses as the arrays that a design's model works on. Items and options are matched by name."""
 
+import jax
 import numpy as np
 
-from .core.model import Data, indicators
+from .core.model import Data
 from .data.labels import identity
 from .data.reading import MAX_CELLS
 from .data.responses import MISSING, UNNAMED, Responses
@@ -67,11 +68,15 @@ def answered_cells(data: Responses, active: np.ndarray) -> tuple[np.ndarray, np.
     return present, None if (answers == present.sum()).all() else answered
 
 
-def encoded(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, complete: bool) -> Data:
+def encoded(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, answered: np.ndarray | None) -> Data:
     """Indicators of the `wanted` codes (I, K), with rows added up to a standard size."""
     if len(codes) * wanted.size > MAX_CELLS:
         raise DataError(f"{len(codes):,} persons by {wanted.size:,} options is over the limit of {MAX_CELLS:,} cells.")
     size = padded_size(len(codes))
-    padded, weight = np.empty((size, codes.shape[1]), codes.dtype), np.zeros(size)
-    padded[: len(codes)], padded[len(codes) :], weight[: len(codes)] = codes, MISSING, present
-    return indicators(padded, wanted.astype(codes.dtype), weight, complete)
+    chosen, weight = np.zeros((size, *wanted.shape), bool), np.zeros(size)
+    for option, own in enumerate(wanted.astype(codes.dtype).T):
+        np.equal(codes, own, out=chosen[: len(codes), :, option])
+    weight[: len(codes)] = present
+    if answered is not None:
+        answered = np.pad(answered, ((0, size - len(codes)), (0, 0))).view(np.int8)
+    return jax.device_put(Data(chosen.view(np.int8).reshape(size, -1), answered, weight))  # type: ignore[arg-type]

@@ -100,7 +100,9 @@ def _aligned(abilities: Any, responses: Responses, factors: tuple[str, ...]) -> 
     if hasattr(abilities, "iloc") and responses.ids is not None and responses.ids.is_unique:
         by_name, wanted = abilities.set_axis(abilities.index.map(str)), responses.ids.map(str)
         if not by_name.index.is_unique or not wanted.isin(by_name.index).all():
-            raise DataError("abilities=: its index must hold each person's ID once. Pass an array to match by position.")
+            raise DataError(
+                "abilities=: its index must hold each person's ID once. Pass an array to match by position."
+            )
         abilities = by_name.loc[wanted]
     values = checked_abilities(abilities, len(responses), factors)
     if np.linalg.matrix_rank((values - values[0]) / np.maximum(np.ptp(values, axis=0), 1e-300)) < len(factors):
@@ -124,7 +126,12 @@ def _covariance(maximum: Maximum, se: bool | str) -> Covariance | None:
 
 
 def _result(
-    prepared: Prepared, maximum: Maximum, spread: Covariance | None, transform: np.ndarray, scale: table.Scale, title: str
+    prepared: Prepared,
+    maximum: Maximum,
+    spread: Covariance | None,
+    transform: np.ndarray,
+    scale: table.Scale,
+    title: str,
 ) -> Fit:
     """Report the maximum. `transform` (m + 1, m + 1) takes coefficients to the scale that the user sees."""
     design, model, held = prepared.design, maximum.problem.model, maximum.problem.held
@@ -181,12 +188,16 @@ def _notices(prepared: Prepared, maximum: Maximum, curved: bool) -> list[str]:
     if not maximum.accurate and not maximum.stopped.any():
         notices.append("Not converged: the finest integration rule is too coarse for these data. Use sample.")
     if not curved:
-        notices.append("Not converged: the likelihood is flat in some direction, so the data do not identify the model.")
+        notices.append(
+            "Not converged: the likelihood is flat in some direction, so the data do not identify the model."
+        )
     if maximum.stopped.any():
         notices.append(
             f"Not converged: there is no finite maximum for {listing(compress(names, maximum.stopped), 40)}. "
             "With priors='auto' a weak prior holds them."
         )
     if maximum.problem.held.any():
-        notices.append(f"No finite maximum, so held by a weak prior: {listing(compress(names, maximum.problem.held), 40)}.")
+        notices.append(
+            f"No finite maximum, so held by a weak prior: {listing(compress(names, maximum.problem.held), 40)}."
+        )
     return notices

@@ -58,7 +58,9 @@ def _records(source: Any) -> list[dict[str, Any]]:
     records: list = frame.astype(object).where(frame.notna(), "").to_dict("records")
     if {"parameter", "estimate"} <= set(frame):
         return records
-    wide = [name for name in frame if name in (*_KNOWN[:3], "guessing") or name.startswith("slope_") and name != "slope_se"]
+    wide = [
+        name for name in frame if name in (*_KNOWN[:3], "guessing") or (name.startswith("slope_") and name != "slope_se")
+    ]
     if not wide:
         raise DataError(
             "table= needs the columns 'parameter', 'item' and 'estimate', or 'item', 'slope' and 'intercept' (or "
@@ -84,7 +86,9 @@ def _values(records: list[dict[str, Any]]) -> dict[Row, float]:
         try:
             values[row] = np.nan if identity(text(record["estimate"])) in BLANKS else float(record["estimate"])
         except (TypeError, ValueError):
-            raise DataError(f"table=: {table.row_name(row)} is {record['estimate']!r}, which is not a number.") from None
+            raise DataError(
+                f"table=: {table.row_name(row)} is {record['estimate']!r}, which is not a number."
+            ) from None
         if not np.isfinite(values[row]) and row[0] != "difficulty" and record.get("status") != "not estimable":
             raise DataError(f"table=: {table.row_name(row)} has no finite value. Give one, or remove the item.")
     factors = {row[3] for row in values if row[0] == "slope"}
@@ -100,7 +104,9 @@ def _design(model: str, values: dict[Row, float]) -> Design:
     if not options:
         raise DataError("table= has no items.")
     if binary == any(options.values()):
-        raise DataError(f"table= has {'categories' if binary else 'no categories'}, which does not suit model={model!r}.")
+        raise DataError(
+            f"table= has {'categories' if binary else 'no categories'}, which does not suit model={model!r}."
+        )
     slopes = {(row[1], row[3]): None for row in values if row[0] == "slope"}
     factors = list(dict.fromkeys(factor for _, factor in slopes)) or [None]
     if len(factors) > MAX_FACTORS or max(map(len, options.values())) > MAX_OPTIONS:

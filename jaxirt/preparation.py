@@ -25,6 +25,7 @@ class Prepared:
     model: Model
     data: Data
     n_persons: int  # who answered anything that can be estimated
+    shares: np.ndarray  # (I, K) of each item's answers, in each option but the first
     guide: np.ndarray  # (I, K) the score of each option, less that of the first
     direction: str  # what that score is
     notices: list[str]
@@ -42,7 +43,7 @@ class Prepared:
     def starts(self, priors: Priors) -> list[tuple[Model, np.ndarray]]:
         """One start for each maximum that the data suggest."""
         starts = []
-        xs, all_moments, promising = jax.device_get(candidates(self.model, self.data, self.guide))
+        xs, all_moments, promising = jax.device_get(candidates(self.model, self.data, self.shares, self.guide))
         for x, moments in zip(xs[promising], all_moments[promising], strict=True):
             model = self.model
             if not priors.positive:
@@ -84,10 +85,11 @@ def prepare(design: Design, responses: Responses, priors: Priors) -> Prepared:
     options = design.options & (active[:, None] | (np.arange(codes.shape[1]) == 0))
     free = options[:, 1:, None] & np.column_stack([design.loads, active])[:, None]
     model = Model(design.family, design.correlated and not design.own_scale, options, free)
-    data = encoded(responses.codes, np.where(options, codes, NEVER)[:, 1:], present, answered is None)
+    data = encoded(responses.codes, np.where(options, codes, NEVER)[:, 1:], present, answered)
     scores, direction = _option_scores(design, responses, counts)
     guide = (scores[:, 1:] - scores[:, :1]) * options[:, 1:]
-    return Prepared(design, model, data, int(present.sum()), guide, direction, notices)
+    shares = (counts * options)[:, 1:] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return Prepared(design, model, data, int(present.sum()), shares, guide, direction, notices)
 
 
 def _option_scores(design: Design, responses: Responses, counts: np.ndarray) -> tuple[np.ndarray, str]:

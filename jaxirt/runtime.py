@@ -12,7 +12,9 @@ from .errors import whole_number
 @contextmanager
 def precise() -> Iterator[None]:
     """Allow float64 and forbid TF32 products, in this thread and for this block only."""
-    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+    # A CPU's products are exact already, and asking for it turns off its fast matrix-vector code.
+    products = "default" if jax.default_backend() == "cpu" else "highest"
+    with jax.enable_x64(True), jax.default_matmul_precision(products):
         yield
 
 

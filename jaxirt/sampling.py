@@ -74,12 +74,25 @@ def sample(
         prepared = prepare(design, responses, given)
         _check_size(prepared.model, chains * max(draws, warmup))
         full = _completed(given, prepared)
-        cells = _cells(prepared.data, prepared.model.free.shape)
-        bar = tqdm(total=chains * (warmup + draws), unit="draw", leave=False, disable=None if progress is None else not progress)
+        cells = jax.jit(by_item, static_argnums=(1, 2))(prepared.data, prepared.model.free.shape, "float32")
+        bar = tqdm(
+            total=chains * (warmup + draws),
+            unit="draw",
+            leave=False,
+            disable=None if progress is None else not progress,
+        )
         with bar:
             target, approximation = approximate([(_target(each, full, *cells), x) for each, x in prepared.starts(full)])
             ran = run(
-                kernel, target, approximation, chains=chains, warmup=warmup, draws=draws, thin=thin, seed=seed, progress=bar.update
+                kernel,
+                target,
+                approximation,
+                chains=chains,
+                warmup=warmup,
+                draws=draws,
+                thin=thin,
+                seed=seed,
+                progress=bar.update,
             )
         signs = _signs(prepared, target, ran) if full.symmetric else np.ones(len(design.factors))
         kept, status = _reported(prepared, target.model, ran.x, signs)
@@ -127,9 +140,6 @@ def _completed(priors: Priors, prepared: Prepared) -> Priors:
     )
 
 
-_cells = jax.jit(lambda data, shape: [part.astype("float32") for part in by_item(data, shape)], static_argnums=1)
-
-
 def _target(model: Model, priors: Priors, chosen: jax.Array, answered: jax.Array) -> Target:
     estimated = np.flatnonzero(np.append(model.free, np.ones(model.n_correlations)))
     slope = (estimated < model.free.size) & (estimated % (model.n_factors + 1) < model.n_factors)
@@ -146,7 +156,9 @@ def _reported(prepared: Prepared, model: Model, x: np.ndarray, signs: np.ndarray
     """The draws of each row of the table, and its status."""
     design, model, m = prepared.design, jax.device_get(model), len(signs)
     contrasts = model.family.contrasts(model.options)
-    reported = contrasts @ x[..., : model.free.size].reshape(*x.shape[:2], *model.free.shape) * np.append(signs, 1) + 0.0
+    reported = (
+        contrasts @ x[..., : model.free.size].reshape(*x.shape[:2], *model.free.shape) * np.append(signs, 1) + 0.0
+    )
     reported[:, :, ~prepared.active] = np.nan
     between = np.zeros((*x.shape[:2], 0))
     if model.correlated:
@@ -157,7 +169,9 @@ def _reported(prepared: Prepared, model: Model, x: np.ndarray, signs: np.ndarray
     return table.rows(design, reported, table.difficulties(reported), between), status
 
 
-_roots = jax.jit(lambda free, size: jax.vmap(jax.vmap(lambda one: correlation.to_root(one, size)))(free), static_argnums=1)
+_roots = jax.jit(
+    lambda free, size: jax.vmap(jax.vmap(lambda one: correlation.to_root(one, size)))(free), static_argnums=1
+)
 
 
 def _columns(draws: np.ndarray, status: np.ndarray, labels: list[tuple[str | None, ...]]) -> dict[str, np.ndarray]:
@@ -166,6 +180,10 @@ def _columns(draws: np.ndarray, status: np.ndarray, labels: list[tuple[str | Non
     # A ratio has no mean when its denominator can be zero, so such a difficulty is summarised by its quartiles.
     crosses = np.roll((pooled.min(axis=0) < 0) & (pooled.max(axis=0) > 0), 2)  # the slope is two rows up
     ratio = crosses & np.array([row[0] == "difficulty" for row in labels])
-    spread = {"se": np.where(ratio, (third - first) / 1.349, pooled.std(axis=0, ddof=1)), "lower": lower, "upper": upper}
+    spread = {
+        "se": np.where(ratio, (third - first) / 1.349, pooled.std(axis=0, ddof=1)),
+        "lower": lower,
+        "upper": upper,
+    }
     spread = {name: np.where(status == table.OK, values, np.nan) for name, values in (spread | diagnose(draws)).items()}
     return {"estimate": np.where(ratio, median, pooled.mean(axis=0)), "se": spread["se"], "status": status} | spread

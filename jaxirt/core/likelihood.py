@@ -11,6 +11,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import DTypeLike
 
 from ..families import Family
 from ..numerics.blocks import sum_blocks
@@ -41,41 +42,50 @@ def expectation(family: Family, items: Array, data: Data, rule: Rule, tabulate: 
     n_factors, n_nodes = rule.nodes.shape
     n_knots = max(2 * n_nodes, 4 * len(items))
 
-    def direct(block: Data) -> tuple[Array, Array, Array]:
+    def direct(block: Data) -> tuple[Array, Array, Array, Array]:
         weights, values = posterior(family, items, block, rule)
         answered = block.weight[:, None] if block.answered is None else block.answered
-        return block.weight @ values, block.chosen.T @ (weights @ rule.nodes.T), answered.T @ weights
+        moments = block.chosen.T @ (weights @ rule.nodes.T)
+        return block.weight @ values, moments, block.weight @ block.chosen, answered.T @ weights
 
     if tabulate and n_factors == 1 and data.answered is None and len(data.weight) > 2 * n_knots:
-        value, moments, mass = _tabulated(family, items, data, rule, n_knots)
+        value, moments, counts, mass = _tabulated(family, items, data, rule, n_knots)
     else:
-        value, moments, mass = sum_blocks(direct, data, n_nodes)
-    counts = data.weight @ data.chosen  # constant, so the compiler lifts it out of the optimiser's loop
+        value, moments, counts, mass = sum_blocks(direct, data, n_nodes)
     observed = jnp.column_stack([moments, counts]).reshape(items.shape)
     return Expectation(value + counts @ items[..., -1].ravel(), observed, mass)
 
 
-def _tabulated(family: Family, items: Array, data: Data, rule: Rule, n_knots: int) -> tuple[Array, Array, Array]:
+def _tabulated(family: Family, items: Array, data: Data, rule: Rule, n_knots: int) -> tuple[Array, Array, Array, Array]:
     """With one factor and no missing cell, a person's term is a smooth function of one number. Interpolate it."""
-    nodes = rule.nodes[0]
-    summed = data.chosen @ items[..., 0].ravel()
-    gap = jnp.maximum(jnp.ptp(summed), 1e-3) / (n_knots - 1 - 2 * rule.offset)
-    knots = summed.min() + gap * (jnp.arange(n_knots) - rule.offset)
+    nodes, slopes = rule.nodes[0], items[..., 0]
+    lowest, highest = slopes.min(axis=1, initial=0).sum(), slopes.max(axis=1, initial=0).sum()
+    gap = jnp.maximum(highest - lowest, 1e-3) / (n_knots - 1 - 2 * rule.offset)
+    knots = lowest + gap * (jnp.arange(n_knots) - rule.offset)
 
-    def total(summed: Array, log_prior: Array) -> Array:
+    def hermite(log_prior: Array) -> Array:
+        """(knots - 1, 4): the cubic on each interval."""
         joint = knots[:, None] * nodes + log_prior
         value = jax.nn.logsumexp(joint, axis=1)
         rate = gap * (jnp.exp(joint - value[:, None]) @ nodes)
         rise, left, right = jnp.diff(value), rate[:-1], rate[1:]
-        hermite = jnp.stack([value[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise], axis=1)
-        position = (summed - knots[0]) / gap
-        index = jnp.clip(position.astype(jnp.int32), 0, n_knots - 2)
-        t, cubic = position - index, hermite.at[index].get(mode="promise_in_bounds")
-        return data.weight @ (cubic[:, 0] + t * (cubic[:, 1] + t * (cubic[:, 2] + t * cubic[:, 3])))
+        return jnp.stack([value[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise], axis=1)
 
-    log_prior = rule.log_weights - family.log_normaliser(logits(items, rule.nodes)).sum(axis=0)
-    value, (means, mass) = jax.value_and_grad(total, argnums=(0, 1))(summed, log_prior)
-    return value, means @ data.chosen, mass[None]
+    cubics, pull_back = jax.vjp(
+        hermite, rule.log_weights - family.log_normaliser(logits(items, rule.nodes)).sum(axis=0)
+    )
+
+    def terms(block: Data) -> tuple[Array, Array, Array]:
+        position = (block.chosen @ slopes.ravel() - knots[0]) / gap
+        index = jnp.clip(position.astype(jnp.int32), 0, n_knots - 2)
+        t, cubic = position - index, cubics.at[index].get(mode="promise_in_bounds")
+        means = block.weight * (cubic[:, 1] + t * (2 * cubic[:, 2] + 3 * t * cubic[:, 3])) / gap
+        powers = block.weight[:, None] * jnp.stack([jnp.ones_like(t), t, t**2, t**3], axis=1)
+        totals = jnp.zeros_like(cubics).at[index].add(powers, mode="promise_in_bounds")
+        return totals, means @ block.chosen, block.weight @ block.chosen
+
+    totals, moments, counts = sum_blocks(terms, data, slopes.size)
+    return (totals * cubics).sum(), moments, counts, pull_back(totals)[0][None]
 
 
 def fitted(family: Family, items: Array, abilities: Array, mass: Array) -> Array:
@@ -121,6 +131,6 @@ def _backward(family: Family, arguments: tuple, cotangent: Array) -> tuple:
 conditional.defvjp(_forward, _backward)
 
 
-def by_item(data: Data, shape: tuple[int, ...]) -> tuple[Array, Array]:
+def by_item(data: Data, shape: tuple[int, ...], dtype: DTypeLike = float) -> tuple[Array, Array]:
     """`chosen` and `answered` as `conditional` takes them, for coefficients of this shape."""
-    return data.chosen.T.reshape(*shape[:2], -1), data.answered_or_weight(shape[0]).T
+    return data.chosen.T.reshape(*shape[:2], -1).astype(dtype), data.answered_or_weight(shape[0]).T.astype(dtype)

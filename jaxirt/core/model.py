@@ -6,7 +6,6 @@ then the free form of the factor correlations if they are estimated.
 """
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -79,7 +78,7 @@ def with_constant(abilities: ArrayLike) -> Array:
 
 
 class Data(NamedTuple):
-    """Responses as indicators, a row for each person."""
+    """Responses as indicators, a row for each person. They are bytes, which become floats a block at a time."""
 
     chosen: Array  # (N, I * K) the person chose this option; the first option has no column
     answered: Array | None  # (N, I), or None when no cell is missing
@@ -91,11 +90,3 @@ class Data(NamedTuple):
         if self.answered is None:
             return jnp.broadcast_to(self.weight[:, None], (len(self.weight), n_items))
         return self.answered
-
-
-@partial(jax.jit, static_argnames="complete")
-def indicators(codes: ArrayLike, wanted: ArrayLike, weight: ArrayLike, complete: bool) -> Data:
-    """Data from label codes (N, I), negative where missing, and the code (I, K) of each option after the first."""
-    codes = jnp.asarray(codes)
-    chosen = (codes[:, :, None] == wanted).reshape(len(codes), -1)
-    return Data(chosen.astype(float), None if complete else (codes >= 0).astype(float), jnp.asarray(weight, float))

@@ -28,17 +28,17 @@ class Starts(NamedTuple):
 
 
 @jax.jit
-def candidates(model: Model, data: Data, guide: Array) -> Starts:
-    """`guide` (I, K) scores the options. It only seeds the search, and keeps thinly linked booklets pointing one way."""
+def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
+    """`shares` (I, K) of the answers went to each option, and `guide` (I, K) scores them.
+
+    The guide only seeds the search, and keeps thinly linked booklets pointing one way.
+    """
     n_items, n_logits, _ = model.free.shape
     n_factors = model.n_factors
     size = 2048 if data.answered is None else 8192
-    counts = (data.weight @ data.chosen).reshape(n_items, n_logits)
-    totals = data.weight @ data.answered_or_weight(1 if data.answered is None else n_items)
     if len(data.weight) > size:  # a golden-ratio sample, which no period in the row order can fool
         rows = np.sort(np.arange(size) * 0.6180339887498949 % 1 * len(data.weight)).astype(int)
         data = jax.tree.map(lambda array: array[rows], data)
-    shares = counts / jnp.maximum(totals, 1)[:, None]
     answered = data.answered_or_weight(n_items)
     centred = data.chosen.reshape(-1, n_items, n_logits) - answered[:, :, None] * shares
     # These K columns have the same inner products as all C centred indicators, so the first option is not special.
@@ -58,7 +58,9 @@ def candidates(model: Model, data: Data, guide: Array) -> Starts:
     def start(scores: Array) -> tuple[Array, Array]:
         scores /= jnp.sqrt(data.weight @ scores**2 / data.weight.sum() + 1e-12)
         moments = (centred.T @ scores).reshape(n_items, n_logits, n_factors)
-        items = _discriminant(moments * loads[:, None], shares, answered.sum(axis=0), loads if model.correlated else None)
+        items = _discriminant(
+            moments * loads[:, None], shares, answered.sum(axis=0), loads if model.correlated else None
+        )
         between = 0.9 * scores.T @ scores / data.weight.sum() + 0.1 * jnp.eye(n_factors)
         free_form = correlation.from_root(jnp.linalg.cholesky(between)) if model.correlated else jnp.zeros(0)
         return join(jnp.where(model.free, items, 0), free_form), moments

@@ -197,7 +197,9 @@ def _check_size(table: _Table, n_persons: int, n_items: int) -> None:
     if not n_persons or not n_items:
         raise DataError(f"{table.source} has no {'items' if n_persons else 'persons'}.")
     if n_persons * n_items > MAX_CELLS:
-        raise DataError(f"{table.source} has {n_persons:,} persons and {n_items:,} items; the limit is {MAX_CELLS:,} cells.")
+        raise DataError(
+            f"{table.source} has {n_persons:,} persons and {n_items:,} items; the limit is {MAX_CELLS:,} cells."
+        )
 
 
 def _refuse_ids(data: Responses) -> None:

@@ -57,7 +57,9 @@ def covariance(problem: Problem, x: Array) -> Covariance:
         root = correlation.to_root(free_form, model.n_factors)
         return (root @ root.T)[np.triu_indices(model.n_factors, 1)]
 
-    spread = half[:, model.free.size :] @ jax.jacfwd(correlations)(model.split(x)[1]).T if model.correlated else half[:, :0]
+    spread = (
+        half[:, model.free.size :] @ jax.jacfwd(correlations)(model.split(x)[1]).T if model.correlated else half[:, :0]
+    )
     return Covariance(jnp.einsum("pia,pib->iab", by_item, by_item), (spread**2).sum(axis=0))
 
 

@@ -116,7 +116,9 @@ def known_terms(model: Model, items: Array, data: Data) -> tuple[Array, Array, A
     def terms(block: Data) -> tuple[Array, Array, Array]:
         assert block.abilities is not None
         abilities, (chosen, answered) = block.abilities.T, likelihood.by_item(block, items.shape)
-        value, gradient = jax.value_and_grad(likelihood.conditional, 1)(model.family, items, abilities, chosen, answered)
+        value, gradient = jax.value_and_grad(likelihood.conditional, 1)(
+            model.family, items, abilities, chosen, answered
+        )
         return value, gradient, likelihood.item_information(model.family, items, abilities, answered)
 
     return sum_blocks(terms, data, items.shape[0] * items.shape[1] ** 2)
@@ -147,7 +149,9 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
     # On a rule too coarse for an item, the likelihood is jagged in its slope. Stop and ask for a finer one.
     halt = runaway.any() | jnp.any(problem.watched[:-1] & (steepness * spacing > 5))
     step = precondition(problem, x, covariance, gradient)
-    return Point(x, value + prior, gradient, step, halt, Detail(value, covariance, moments, root @ root.T, mass, runaway))
+    return Point(
+        x, value + prior, gradient, step, halt, Detail(value, covariance, moments, root @ root.T, mass, runaway)
+    )
 
 
 def _running_away(model: Model, steepness: Array, covariance: Array) -> Array:

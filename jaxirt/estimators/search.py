@@ -35,7 +35,9 @@ class Maximum:
 
 @partial(jax.jit, static_argnames="estimator")
 def climb(estimator: Estimator, problem: Problem, x: Array, budget: Array) -> Ascent:
-    return ascend(partial(evaluate, problem, tabulate=estimator.tabulate), estimator.method(problem), x, TOLERANCE, budget)
+    return ascend(
+        partial(evaluate, problem, tabulate=estimator.tabulate), estimator.method(problem), x, TOLERANCE, budget
+    )
 
 
 def integration_rules(model: Model, level: int) -> tuple[Rule, Rule] | None:

@@ -71,5 +71,7 @@ class Calibration:
         return self.summary()
 
     def _repr_html_(self) -> str:
-        above, below = ("".join(f"<p>{html.escape(line)}</p>" for line in part) for part in (self.facts(), self.notices))
+        above, below = (
+            "".join(f"<p>{html.escape(line)}</p>" for line in part) for part in (self.facts(), self.notices)
+        )
         return above + "".join(part.to_html(index=False) for part in summary.tables(self.parameters)) + below

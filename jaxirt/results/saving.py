@@ -25,6 +25,7 @@ def write_whole(path: Path, content: str) -> None:
     target = Path(os.path.realpath(path.expanduser()))
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("x", encoding="utf-8", newline="") as file:
             if target.is_file():
                 shutil.copymode(target, partial)
@@ -49,7 +50,8 @@ def save(result: Any, path: str | os.PathLike) -> None:
         "format": FORMAT,
         "version": VERSION,
         "kind": type(result).__name__.lower(),
-        "design": {field.name: getattr(design, field.name) for field in fields(design)} | {"loads": design.loads.tolist()},
+        "design": {field.name: getattr(design, field.name) for field in fields(design)}
+        | {"loads": design.loads.tolist()},
         "parameters": [dict(zip([*table.LABELS, *columns], labels + values, strict=True)) for labels, values in rows],
         "details": {name: getattr(result, name) for name in others},
     }
@@ -81,7 +83,9 @@ def load(path: Path, kinds: dict[str, type]) -> Any:
         if document["format"] != FORMAT:
             raise ValueError
         if document["version"] > VERSION:
-            raise DataError(f"{path} has format version {document['version']}, from a later jaxirt. Upgrade to open it.")
+            raise DataError(
+                f"{path} has format version {document['version']}, from a later jaxirt. Upgrade to open it."
+            )
         described = {name: _frozen(value) for name, value in document["design"].items()}
         design = Design(**described | {"loads": np.array(described["loads"], bool)})
         saved = document["parameters"]

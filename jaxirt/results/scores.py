@@ -31,12 +31,14 @@ def score(
     check_labels(design, responses, columns, active)
     wanted = np.where(active[:, None], option_codes(design, responses, columns)[:, 1:], NEVER)
     present, answered = answered_cells(responses, active)
-    data = encoded(responses.codes, wanted, present, answered is None)
+    data = encoded(responses.codes, wanted, present, answered)
     if method == "eap":
         estimates = _eap(design, items, scale.root, data)
     else:
         estimates = scoring.modes(design.family, method, items, scale.root, data)
-    theta, se = (np.where(present[:, None], np.asarray(part)[: len(present)], prior) for prior, part in enumerate(estimates))
+    theta, se = (
+        np.where(present[:, None], np.asarray(part)[: len(present)], prior) for prior, part in enumerate(estimates)
+    )
 
     notices = []
     if (unbounded := ~np.isfinite(theta).all(axis=1)).any():
@@ -62,6 +64,5 @@ def _eap(design: Design, items: np.ndarray, root: np.ndarray, data: Data) -> tup
 def score_table(design: Design, theta: np.ndarray, se: np.ndarray, persons: "pd.Index") -> "pd.DataFrame":
     import pandas as pd
 
-    suffixes = [f"_{name}" for name in design.factors] if len(design.factors) > 1 else [""]
-    names = [kind + suffix for suffix in suffixes for kind in ("theta", "se")]
+    names = [kind + suffix for suffix in design.suffixes for kind in ("theta", "se")]
     return pd.DataFrame(np.stack([theta, se], axis=2).reshape(len(theta), -1), index=persons, columns=names)

@@ -37,7 +37,13 @@ class Chains(NamedTuple):
 
 @partial(jax.jit, static_argnames=("sampler", "symmetric"))
 def stretch(
-    sampler: Sampler, symmetric: bool, target: Target, approximation: Approximation, states: Any, keys: Array, plan: Array
+    sampler: Sampler,
+    symmetric: bool,
+    target: Target,
+    approximation: Approximation,
+    states: Any,
+    keys: Array,
+    plan: Array,
 ) -> tuple[Any, tuple, Array]:
     """Advance some chains. `plan` is the first draw's number, how many to make, the thinning, and whether to tune.
 
@@ -63,8 +69,6 @@ def stretch(
         store = jax.tree.map(lambda one: jnp.zeros((_MOST_DRAWS, *one.shape), one.dtype), (reference, blank))
         return jax.lax.fori_loop(0, count, draw, (state, store, jnp.zeros((2, *state.position.abilities.shape))))
 
-    if jax.default_backend() == "cpu" and not os.environ.get("VM"):
-        return jax.lax.map(lambda each: chain(*each), (states, keys))
     return jax.vmap(chain)(states, keys)
 
 
@@ -119,8 +123,14 @@ def run(
     states, early = started(positions), warmup // 2 if warmup >= _FEWEST_TO_RECENTRE else 0
     if early:
         states, x, _, _ = phase(0, early, True, states)
-        positions = [jax.tree.map(lambda leaf, at=at: leaf[at], each.position) for each in states for at in range(groups.shape[1])]
-        approximation = centred_on(target, approximation.cells, unconstrained(target, x[:, early // 4 :]).mean(axis=(0, 1)))
+        positions = [
+            jax.tree.map(lambda leaf, at=at: leaf[at], each.position)
+            for each in states
+            for at in range(groups.shape[1])
+        ]
+        approximation = centred_on(
+            target, approximation.cells, unconstrained(target, x[:, early // 4 :]).mean(axis=(0, 1))
+        )
         states = started(positions)
     if warmup:
         states = phase(early, warmup - early, True, states)[0]

@@ -1,0 +1,192 @@
+"""The `jaxirt` command. JAX and pandas load only once a subcommand runs."""
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import jaxirt
+
+from . import options
+from .errors import DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", jaxirt.Notice)
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Notice: {message}", err=True)
+            try:
+                return super().invoke(context)
+            except DataError as error:
+                raise _BadInput(options.as_flags(str(error))) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(jaxirt.__version__)
+def main() -> None:
+    """Estimate item response theory models, and score persons.
+
+    FILE has a row for each person and a column for each item, or is a built-in data set: lsat6, lsat7 or bock1997.
+    """
+
+
+def _all_of(*decorators: Callable) -> Callable:
+    def apply(command: Callable) -> Callable:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+_reading = _all_of(
+    click.argument("file"),
+    click.option("--items", multiple=True, metavar="A,B,...", help="The item columns. By default, all but the ID."),
+    click.option("--id", metavar="COLUMN", help="The column that identifies persons."),
+    click.option("--missing", multiple=True, metavar="9,99,...", help="Codes that mean no answer."),
+    click.option("--key", metavar="FILE|LABELS", help="Correct labels: a CSV or JSON file, A,C,B,... or q1=A,q2=C,..."),
+    click.option("--long", metavar="PERSON,ITEM,RESPONSE", help="The columns of a table with one answer in each row."),
+)
+_modelling = _all_of(
+    click.option("--model", default="2pl", help="2pl or nrm."),
+    click.option("--factors", multiple=True, metavar="N|NAME=A,B,...|FILE", help="A number, or once for each factor."),
+    click.option("--priors", default="auto", help="auto, none, fu-li, or as in 'slope=LogNormal(0,0.5)'."),
+    click.option("--out", type=Path, metavar="DIR", help="Where to write parameters.csv, scores.csv and the result."),
+)
+_seed = click.option("--seed", type=int, help="By default one is drawn and shown.")
+_table_out = click.option("--out", type=Path, metavar="DIR|FILE.csv", help="By default, standard output.")
+
+
+@main.command()
+@_reading
+@_modelling
+@click.option("--method", default="auto", help="auto, em or dlm.")
+@click.option("--se/--no-se", default=True, help="Whether to compute standard errors.")
+@click.option("--abilities", type=Path, metavar="FILE", help="Known abilities, in a theta or theta_<factor> column.")
+def fit(factors: tuple[str, ...], priors: str, abilities: Path | None, out: Path | None, **given: Any) -> None:
+    """Fit a model to FILE by marginal maximum likelihood."""
+    paths = _outputs(out, ["fit.json", "parameters.csv", "scores.csv"], given["file"], given["key"], abilities)
+    data = _read(given)
+    known = None if abilities is None else options.abilities(abilities, data)
+    result = jaxirt.fit(data, factors=options.factors(factors), priors=options.priors(priors), abilities=known, **given)
+    _report(result, paths, lambda: _numbered(result.score(data), data))
+
+
+@main.command()
+@_reading
+@_modelling
+@click.option("--sampler", default="auto", help="auto or uniform.")
+@click.option("--chains", default=4)
+@click.option("--draws", default=1000, help="Kept from each chain.")
+@click.option("--warmup", default="auto", help="Draws to discard first.")
+@click.option("--thin", default=1, help="Sweeps for each draw.")
+@_seed
+def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None, **given: Any) -> None:
+    """Draw from the posterior of a model for FILE."""
+    paths = _outputs(out, ["posterior.json", "parameters.csv", "scores.csv"], given["file"], given["key"])
+    data = _read(given)
+    given |= {"factors": options.factors(factors), "priors": options.priors(priors)}
+    result = jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given)
+    _report(result, paths, lambda: _numbered(result.abilities, data))
+
+
+@main.command()
+@click.argument("calibration", type=Path)
+@_reading
+@click.option("--method", default="eap", help="eap, map, ml or wle.")
+@click.option("--model", default="2pl", help="2pl or nrm, when CALIBRATION is a table.")
+@_table_out
+def score(calibration: Path, method: str, model: str, out: Path | None, **given: Any) -> None:
+    """Score the persons in FILE. CALIBRATION is a saved result, its folder, or a CSV table of parameters."""
+    [path] = _outputs(out, ["scores.csv"], given["file"], given["key"], calibration) or [None]
+    bank, data = options.calibration(calibration, model), _read(given)
+    _write(_numbered(bank.score(data, method), data), path)
+
+
+@main.command()
+@click.argument("truth", type=Path)
+@click.option("--n-persons", "-n", type=int, required=True)
+@click.option("--model", default="2pl", help="2pl or nrm, when TRUTH is a table.")
+@click.option("--abilities", type=Path, metavar="FILE", help="Abilities to use, in a theta or theta_<factor> column.")
+@_seed
+@_table_out
+def simulate(
+    truth: Path, n_persons: int, model: str, abilities: Path | None, seed: int | None, out: Path | None
+) -> None:
+    """Draw responses. TRUTH is a saved result, its folder, or a CSV table of parameters."""
+    import pandas as pd
+
+    paths = _outputs(out, ["responses.csv", "abilities.csv"], truth, abilities)
+    bank = options.calibration(truth, model)
+    data = jaxirt.simulate(bank, n_persons, abilities=abilities and options.abilities(abilities), seed=seed)
+    click.echo(f"Seed {data.seed}.", err=True)
+    _write(data.to_frame().convert_dtypes(), paths[0] if paths else None)
+    if len(paths) > 1:
+        _write(pd.DataFrame(data.abilities, columns=[f"theta{suffix}" for suffix in bank.design.suffixes]), paths[1])
+
+
+def _read(given: dict[str, Any]) -> "jaxirt.Responses":
+    """Read the responses, and take their options out of `given`."""
+    file, items, id, missing, key, long = (
+        given.pop(name) for name in ("file", "items", "id", "missing", "key", "long")
+    )
+    return jaxirt.read(
+        file,
+        items=options.names(*items) or None,
+        id=id,
+        missing=options.names(*missing),
+        key=None if key is None else options.key(key),
+        long=None if long is None else options.names(long),
+    )
+
+
+def _outputs(out: Path | None, names: list[str], *inputs: str | Path | None) -> list[Path]:
+    """Where the results will go, checked before any work is done."""
+    if out is None:
+        return []
+    paths = [out] if out.suffix.lower() == ".csv" and names[0].endswith(".csv") else [out / name for name in names]
+    for path in paths:
+        if any(given and path.resolve() == Path(given).resolve() for given in inputs):
+            raise DataError(f"--out would overwrite the input {path}. Choose another folder.")
+    if not (nearest := next(parent for parent in paths[0].absolute().parents if parent.exists())).is_dir():
+        raise DataError(f"--out needs a folder, but {nearest} is a file.")
+    return paths
+
+
+def _report(result: "jaxirt.Calibration", paths: list[Path], scores: Callable[[], "pd.DataFrame"]) -> None:
+    if paths:
+        _write(scores(), paths[2])
+        _write(result.parameters, paths[1])
+        result.save(paths[0])
+        click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
+    click.echo(result.summary(notices=False))
+
+
+def _numbered(scores: "pd.DataFrame", data: "jaxirt.Responses") -> "pd.DataFrame":
+    """Scores with a first column of IDs, or else of row numbers from 1."""
+    return (scores.set_axis(scores.index + 1) if data.ids is None else scores).reset_index(allow_duplicates=True)
+
+
+def _write(table: "pd.DataFrame", path: Path | None) -> None:
+    from .data.labels import spreadsheet_safe
+    from .results.saving import write_whole
+
+    table = table.rename(columns=spreadsheet_safe)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O":
+            table.isetitem(position, table.iloc[:, position].map(spreadsheet_safe, na_action="ignore").to_numpy())
+    content = table.to_csv(index=False, lineterminator="\n")
+    if path is None:
+        click.echo(content, nl=False)
+    else:
+        write_whole(path, content)

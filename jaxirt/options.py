@@ -1,0 +1,115 @@
+"""The text of command-line options, as the values that the Python functions take."""
+
+import csv
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import jaxirt
+
+from .errors import DataError, listing
+
+_ARGUMENTS = "items|id|missing|key|long|model|factors|method|priors|abilities|sampler|chains|draws|warmup|thin|seed"
+_PRIOR = re.compile(r"[\s,;]*(\w+)\s*=\s*(Normal|LogNormal|HalfNormal|PooledNormal|LKJ)\(([^()]*)\)\s*")
+
+
+def as_flags(message: str) -> str:
+    """Add the command-line spelling of the arguments that a message names."""
+    named = re.findall(rf"(?<![\w'(])({_ARGUMENTS})=", message)
+    return f"{message} (As options: {', '.join(f'--{name}' for name in dict.fromkeys(named))}.)" if named else message
+
+
+def names(*lists: str) -> list[str]:
+    """The entries of comma-separated lists. One that holds a comma goes in double quotes."""
+    return [name.strip() for row in csv.reader(lists, skipinitialspace=True) for name in row]
+
+
+def _json_mapping(path: Path) -> dict[str, Any]:
+    from .data.delimited import read_text
+
+    content = read_text(path)
+    try:
+        return dict(json.loads(content))
+    except (ValueError, TypeError) as error:
+        raise DataError(f"{path} is not a JSON object: {error}.") from None
+
+
+def _is_file(given: str) -> bool:
+    return os.path.isfile(given) or given.lower().endswith((".csv", ".json", ".tsv", ".txt"))
+
+
+def key(given: str) -> Any:
+    from .data.delimited import read_sheet
+
+    if not _is_file(given):
+        entries = names(given)
+        return dict(entry.rsplit("=", 1) for entry in entries) if all("=" in entry for entry in entries) else entries
+    if given.lower().endswith(".json"):
+        return _json_mapping(Path(given))
+    header, cells, _ = read_sheet(Path(given))
+    if len(header) != 2 and len(cells) != 1:
+        raise DataError(f"{given} must have two columns, item and key, or one row of labels under the item names.")
+    # A header among the pairs does no harm, since a key may name items that the data lack.
+    pairs = [header, *cells.tolist()] if len(header) == 2 else list(zip(header, cells[0], strict=True))
+    if len(dict(pairs)) < len(set(map(tuple, pairs))):
+        raise DataError(f"{given} gives one item two different keys.")
+    return dict(pairs)
+
+
+def factors(given: tuple[str, ...]) -> int | dict[str, Any]:
+    if len(given) < 2 and "".join(given or "1").isdecimal():
+        return int("".join(given or "1"))
+    if len(given) == 1 and _is_file(given[0]):
+        return _json_mapping(Path(given[0]))
+    if not all("=" in entry for entry in given):
+        raise DataError("--factors takes a number, a JSON file, or NAME=ITEM,ITEM,... once for each factor.")
+    members: dict[str, list[str]] = {}
+    for name, _, items in (entry.partition("=") for entry in given):
+        members.setdefault(name, []).extend(names(items))
+    return members
+
+
+def priors(given: str) -> Any:
+    if given.lower() in ("auto", "none"):
+        return "auto" if given.lower() == "auto" else None
+    if given.lower() == "fu-li":
+        return jaxirt.Priors.fu_li()
+    try:
+        if _PRIOR.sub("", given):
+            raise ValueError
+        parts = _PRIOR.findall(given)
+        return jaxirt.Priors(
+            **{name: getattr(jaxirt, kind)(*map(float, names(values))) for name, kind, values in parts}
+        )
+    except DataError:
+        raise
+    except (TypeError, ValueError):
+        example = "slope=LogNormal(0,0.5),intercept=Normal(0,2)"
+        raise DataError(f"--priors {given!r} must be auto, none, fu-li, or like {example!r}.") from None
+
+
+def abilities(path: Path, data: "jaxirt.Responses | None" = None) -> Any:
+    """A table of abilities, indexed by ID if it has the data's ID column."""
+    import pandas as pd
+
+    from .data.delimited import read_sheet
+    from .data.labels import text
+
+    header, cells, _ = read_sheet(path)
+    table = pd.DataFrame(cells, columns=list(map(text, header))).map(text)
+    if data is None or data.ids is None:
+        return table
+    if data.ids.name not in table:
+        raise DataError(f"{path} needs the ID column {data.ids.name!r}; it has {listing(table.columns)}.")
+    return table.set_index(data.ids.name)
+
+
+def calibration(path: Path, model: str) -> "jaxirt.Calibration":
+    if path.is_dir():
+        saved = [path / name for name in ("fit.json", "posterior.json") if (path / name).exists()]
+        if len(saved) != 1:
+            raise DataError(f"{path} must hold one of fit.json and posterior.json. Name the file itself.")
+        path = saved[0]
+    return jaxirt.from_parameters(path, model) if path.suffix.lower() in (".csv", ".tsv", ".txt") else jaxirt.load(path)
