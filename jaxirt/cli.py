@@ -1,5 +1,6 @@
 """The `jaxirt` command. JAX and pandas load only once a subcommand runs."""
 
+import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -38,6 +39,15 @@ def main() -> None:
 
     FILE has a row for each person and a column for each item, or is a built-in data set: lsat6, lsat7 or bock1997.
     """
+
+
+def run() -> None:
+    """The program's entry point."""
+    if len(sys.argv) > 2 and not {"-h", "--help"} & set(sys.argv):
+        from .runtime import keep_compiled_code
+
+        keep_compiled_code()
+    main(prog_name="jaxirt")
 
 
 def _all_of(*decorators: Callable) -> Callable:
@@ -108,9 +118,9 @@ def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None,
 @_table_out
 def score(calibration: Path, method: str, model: str, out: Path | None, **given: Any) -> None:
     """Score the persons in FILE. CALIBRATION is a saved result, its folder, or a CSV table of parameters."""
-    [path] = _outputs(out, ["scores.csv"], given["file"], given["key"], calibration) or [None]
+    paths = _outputs(out, ["scores.csv"], given["file"], given["key"], calibration)
     bank, data = options.calibration(calibration, model), _read(given)
-    _write(_numbered(bank.score(data, method), data), path)
+    _write(_numbered(bank.score(data, method), data), paths[0] if paths else None)
 
 
 @main.command()

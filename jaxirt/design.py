@@ -75,7 +75,7 @@ def design_for(data: Responses, model: object, factors: object) -> Design:
 
 def _check_key(data: Responses) -> None:
     assert data.key is not None
-    used = list(compress(data.labels, data.counts.any(axis=0)))
+    used = list(compress(data.labels, data.counts.sum(axis=0)))
     if set(map(identity, used)).isdisjoint(map(identity, data.key)):
         raise DataError(f"key= uses {listing(in_order(set(data.key)))}, but {data.source} holds only {listing(used)}.")
 
@@ -117,6 +117,6 @@ def _factors(items: Names, factors: object) -> tuple[Names, np.ndarray]:
         columns.append([item in own for item in items])
     loads = np.array(columns).T
     if not loads.any(axis=1).all():
-        unplaced = listing(compress(items, ~loads.any(axis=1)))
+        unplaced = listing(compress(items, loads.sum(axis=1) == 0))
         raise DataError(f"factors= puts {unplaced} on no factor. Add each to one, or leave it out with items=.")
     return names, loads

@@ -1,6 +1,7 @@
 """Calibrations that already exist: `load` for saved results, and `from_parameters` for a user's table."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from .results.fit import Fit
 from .results.posterior import Posterior
 
 _KNOWN = ("slope", "intercept", "difficulty", "correlation", "mean", "variance")
+_WIDE = re.compile("slope|slope_(?!se$).+|intercept|difficulty|guessing")
 
 Row = tuple[str | None, ...]
 """The labels of one row of the parameter table."""
@@ -58,9 +60,7 @@ def _records(source: Any) -> list[dict[str, Any]]:
     records: list = frame.astype(object).where(frame.notna(), "").to_dict("records")
     if {"parameter", "estimate"} <= set(frame):
         return records
-    wide = [
-        name for name in frame if name in (*_KNOWN[:3], "guessing") or (name.startswith("slope_") and name != "slope_se")
-    ]
+    wide = [name for name in map(str, frame) if _WIDE.fullmatch(name)]
     if not wide:
         raise DataError(
             "table= needs the columns 'parameter', 'item' and 'estimate', or 'item', 'slope' and 'intercept' (or "

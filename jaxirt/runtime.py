@@ -1,8 +1,10 @@
 """The JAX settings and seeds under which public calls run."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import jax
 
@@ -16,6 +18,20 @@ def precise() -> Iterator[None]:
     products = "default" if jax.default_backend() == "cpu" else "highest"
     with jax.enable_x64(True), jax.default_matmul_precision(products):
         yield
+
+
+def keep_compiled_code() -> None:
+    """Let this process reuse code that earlier ones compiled. It is executable, so only a private folder will do."""
+    if jax.config.jax_compilation_cache_dir or os.name != "posix":  # type: ignore[attr-defined]
+        return
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxirt"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError):
+        return
+    if folder.stat().st_uid == os.getuid() and folder.stat().st_mode & 0o777 == 0o700:
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def settled_seed(seed: int | None) -> int:

@@ -130,7 +130,7 @@ def _check_size(model: Model, n_draws: int) -> None:
 
 def _completed(priors: Priors, prepared: Prepared) -> Priors:
     """Fill in the defaults. With many items and few persons, fixed priors on items would set the ability scale."""
-    # Slopes share an estimated variance, so they have no pull on its unit. The intercepts' pull on its origin stays small.
+    # Slopes share an estimated variance, so they do not pull on its unit. Intercepts pull little on its origin.
     sd = max(4.0, round(10 * float(np.sqrt(prepared.active.sum() / prepared.n_persons)), 1))
     return replace(
         priors,

@@ -21,7 +21,7 @@ _NEGLIGIBLE = 1e-11  # a posterior weight
 
 def observed_information(family: Family, items: Array, data: Data, rule: Rule) -> Array:
     """Minus the Hessian of the log-likelihood in the flattened coefficients, on uncorrelated factors."""
-    n_items, n_logits, n_terms = items.shape
+    _, n_logits, n_terms = items.shape
     nodes = jnp.asarray(rule.nodes)
     curves = (family.probabilities(logits(items, nodes))[:, :, None] * with_constant(nodes)).reshape(items.size, -1)
 

@@ -25,6 +25,12 @@ class Expectation(NamedTuple):
     mass: Array  # (I, Q) expected persons at each node who answered each item; (1, Q) for complete data
 
 
+def typical_width(shape: tuple[int, ...]) -> float:
+    """A cautious guess at the narrowest posterior from the coefficients' shape, so that one shape has one rule."""
+    n_items, n_logits, n_terms = shape
+    return (1 + 0.6 * n_items * min(n_logits, 3) / (n_terms - 1)) ** -0.5
+
+
 def posterior(family: Family, items: Array, data: Data, rule: Rule) -> tuple[Array, Array]:
     """Each person's weights on the nodes (N, Q), and marginal log-likelihood less the summed intercepts (N,)."""
     normalisers = family.log_normaliser(logits(items, rule.nodes))

@@ -44,7 +44,7 @@ def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
     # These K columns have the same inner products as all C centred indicators, so the first option is not special.
     table = centred + (np.sqrt(n_logits + 1) - 1) / n_logits * centred.sum(axis=2, keepdims=True)
     table, centred = table.reshape(len(table), -1), centred.reshape(len(table), -1)
-    loads = model.free[:, 0, :-1]
+    loads = jnp.asarray(model.free[:, 0, :-1])
 
     if model.correlated:
         own = jnp.repeat(loads / jnp.maximum(loads.sum(axis=1, keepdims=True), 1) ** 2, n_logits, axis=0)

@@ -1,6 +1,6 @@
 """From a block of cells to integer codes and their labels."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -42,7 +42,7 @@ def _small_integers(cells: np.ndarray) -> np.ndarray | None:
     return codes.reshape(cells.shape)
 
 
-def merged(raw: np.ndarray, values: Sequence, missing: Collection[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+def merged(raw: np.ndarray, values: Iterable, missing: Collection[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """Recode positions in `values` so that spellings of one option share a code, and blanks are missing."""
     spellings = [label(value) for value in values]
     shown = {identity(name): name for name in sorted(spellings, reverse=True)}  # capitals win

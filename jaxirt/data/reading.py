@@ -175,7 +175,7 @@ def _long(table: _Table, long: list, names: list[str] | None, missing: set[str])
     codes[rows, columns] = answers[kept]
     if names is not None:
         codes = np.ascontiguousarray(codes[:, table._replace(columns=list(found)).positions("items", names)])
-    return Responses(codes, labels, tuple(found if names is None else names), table.source, ids.rename(persons.name))
+    return Responses(codes, labels, tuple(found if names is None else names), table.source, persons.unique())
 
 
 def _names(
@@ -221,9 +221,9 @@ def _key(key: Any, data: Responses) -> tuple[str, ...]:
         if len(answers) not in (1, len(data.items)):
             raise DataError(f"key= has {len(answers)} labels for {len(data.items)} items. Give it by item name.")
         given = dict(zip(data.items, answers * (len(data.items) // len(answers)), strict=True))
-    if several := [item for item in data.items if np.ndim(given.get(item)) or isinstance(given.get(item), set)]:
+    if several := [item for item in data.items if len(_as_list(given.get(item))) > 1]:
         raise DataError(f"key= must give one label for each item, and has several for {listing(several)}.")
-    labels = tuple("" if given.get(item) is None else label(given[item]) for item in data.items)
+    labels = tuple("".join(map(label, _as_list(given.get(item)))) for item in data.items)
     if unkeyed := [item for item, answer in zip(data.items, labels, strict=True) if identity(answer) in BLANKS]:
         raise DataError(
             f"key= has no label for {listing(unkeyed)} in {data.source}. "

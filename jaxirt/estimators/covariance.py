@@ -16,8 +16,8 @@ from .objective import Problem, known_terms, penalty
 
 
 class Covariance(NamedTuple):
-    items: Array  # (I, D, D) the diagonal blocks; NaN if the information is not positive definite
-    correlations: Array  # (pairs,) the variance of each
+    items: Array | np.ndarray  # (I, D, D) the diagonal blocks; NaN if the information is not positive definite
+    correlations: Array | np.ndarray  # (pairs,) the variance of each
 
 
 @jax.jit

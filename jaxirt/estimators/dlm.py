@@ -54,6 +54,7 @@ def bfgs_covariance(problem: Problem, x: Array, start: Array) -> Array:
 
     def measure(item: Array, gain: Gain) -> tuple[Array, Array]:
         result = _bfgs(lambda change: gain(free[item] * change) / n_persons, offsets[item], 1e-8)
+        assert result.hess_inv is not None
         return jnp.zeros_like(result.x), result.hess_inv * jnp.outer(free[item], free[item]) / n_persons
 
     return _sweep(problem, x, measure)[1]

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from ..core.likelihood import typical_width
 from ..core.model import Model
 from ..numerics.ascent import MAX_BUDGET, Ascent, Point, ascend
 from ..numerics.quadrature import Rule, rules
@@ -42,8 +43,7 @@ def climb(estimator: Estimator, problem: Problem, x: Array, budget: Array) -> As
 
 def integration_rules(model: Model, level: int) -> tuple[Rule, Rule] | None:
     """Rules sized from the shape alone, so that data sets of one shape share compiled code."""
-    n_items, n_logits, _ = model.free.shape
-    width = (1 + 0.6 * n_items * min(n_logits, 3) / model.n_factors) ** -0.5
+    width = typical_width(model.free.shape)
     while rules(model.n_factors, width) is None:
         width *= 1.1
     return rules(model.n_factors, width, level)
@@ -62,7 +62,7 @@ def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]],
     stopped = np.zeros_like(problem.held)
 
     while True:
-        x, runaway = point.x, point.detail.runaway
+        x, runaway = np.asarray(point.x), point.detail.runaway
         stationary = bool(point.decrement < TOLERANCE)
         if runaway.any():
             problem = problem._replace(watched=problem.watched & ~runaway)

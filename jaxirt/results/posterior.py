@@ -66,7 +66,7 @@ class Posterior(Calibration):
         for name, rows in self.parameters.groupby("parameter", sort=False):
             axes = {axis: rows[axis].fillna("").factorize() for axis in table.LABELS[1:] if rows[axis].notna().any()}
             values = np.full((*self.draws.shape[:2], *(len(labels) for _, labels in axes.values())), np.nan)
-            values[:, :, *(codes for codes, _ in axes.values())] = self.draws[:, :, rows.index]
+            values[:, :, *(codes for codes, _ in axes.values())] = self.draws[:, :, rows.index.to_numpy()]  # type: ignore[index]
             labels = {("factors" if name == "correlation" else axis): list(own) for axis, (_, own) in axes.items()}
             groups[name] = xarray.DataArray(values, labels, ("chain", "draw", *labels))
         counted = {"chain": range(self.draws.shape[0]), "draw": range(self.draws.shape[1])}

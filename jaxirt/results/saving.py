@@ -6,6 +6,7 @@ import math
 import os
 import secrets
 import shutil
+from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def load(path: Path, kinds: dict[str, type]) -> Any:
+def load(path: Path, kinds: Mapping[str, type]) -> Any:
     content = read_text(path)
     try:
         document = json.loads(content, object_hook=_unpacked)
@@ -87,7 +88,7 @@ def load(path: Path, kinds: dict[str, type]) -> Any:
                 f"{path} has format version {document['version']}, from a later jaxirt. Upgrade to open it."
             )
         described = {name: _frozen(value) for name, value in document["design"].items()}
-        design = Design(**described | {"loads": np.array(described["loads"], bool)})
+        design = Design(loads=np.array(described.pop("loads"), bool), **described)
         saved = document["parameters"]
         if [tuple(row[name] for name in table.LABELS) for row in saved] != table.row_labels(design):
             raise ValueError

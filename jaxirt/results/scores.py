@@ -6,11 +6,12 @@ import jax
 import numpy as np
 
 from ..core import scoring
+from ..core.likelihood import typical_width
 from ..core.model import Data
 from ..data.responses import Responses
 from ..design import Design
 from ..encoding import NEVER, answered_cells, check_labels, columns_in, encoded, option_codes
-from ..errors import choice, listing
+from ..errors import choice
 from ..numerics.quadrature import MAX_DIMENSIONS, heavy_tailed_points, rules
 from .table import Scale
 
@@ -41,11 +42,11 @@ def score(
     )
 
     notices = []
-    if (unbounded := ~np.isfinite(theta).all(axis=1)).any():
+    if (unbounded := np.flatnonzero(~np.isfinite(theta).all(axis=1))).size:
         why = "infinite, as every answer points the same way" if method == "ml" else "undefined, for lack of answers"
         notices.append(
-            f"The {method.upper()} score is {why}, for {unbounded.sum():,} of {len(theta):,} persons: "
-            f"{listing(responses.persons[unbounded], 5)}. EAP scores are always finite."
+            f"The {method.upper()} score is {why}, for {len(unbounded):,} of {len(theta):,} persons. "
+            "EAP scores are always finite."
         )
     return score_table(design, scale.mean + scale.sd * theta, scale.sd * se, responses.persons), notices
 
@@ -55,7 +56,8 @@ def _eap(design: Design, items: np.ndarray, root: np.ndarray, data: Data) -> tup
     m = len(root)
     if m <= MAX_DIMENSIONS and (coarse := rules(m, 1.0)):
         width = float(scoring.narrowest_posterior(design.family, items, root, coarse[0]))
-        fine = rules(m, min(width, 3 / np.abs(items[..., :-1]).max(initial=1)) / (2 if m == 1 else 1))
+        width = min(width, typical_width(items.shape), 2 / np.abs(items[..., :-1]).max(initial=1))
+        fine = rules(m, width, level=int(m == 1))
         if fine and len(fine[0].log_weights) <= _MOST_NODES:
             return scoring.eap_on_grid(design.family, items, root, data, fine[0])
     return scoring.eap_by_importance(design.family, items, root, data, *heavy_tailed_points(m))

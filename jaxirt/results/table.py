@@ -37,7 +37,7 @@ class Scale(NamedTuple):
     def values(self, design: Design) -> np.ndarray:
         """Its rows of the table. `correlations` may have leading axes, unless the scale is the design's own."""
         pairs = self.correlations[..., *_pairs(design)]
-        return np.concatenate([pairs, self.mean, self.variance]) if design.own_scale else pairs  # type: ignore[list-item]
+        return np.concatenate([pairs, self.mean, self.variance]) if design.own_scale else pairs
 
 
 def _pairs(design: Design) -> np.ndarray:

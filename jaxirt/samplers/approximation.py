@@ -107,7 +107,8 @@ def _settled(target: Target, cells: Cells, free: np.ndarray, passes: int) -> Cel
 def _average(target: Target, cells: Cells, free: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:
     """The log density and its gradient, averaged over z and -z: nearly a bound on the marginal posterior."""
     both = [density_and_gradient(target, cells, free, side) for side in (z, -z)]
-    return sum(float(value) for (value, _), _ in both) / 2, sum(np.asarray(slope) for _, (slope, _) in both) / 2
+    values, gradients = zip(*((value, gradient) for (value, _), (gradient, _) in both), strict=True)
+    return float(np.mean(values)), np.mean(gradients, axis=0)
 
 
 def _noise(target: Target) -> np.ndarray:

@@ -6,7 +6,7 @@ on the seed, the chain and the sweep, so the draws do not depend on where the st
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Event
@@ -92,7 +92,7 @@ def run(
     groups = np.arange(chains).reshape(max(n for n in range(1, min(cores, chains) + 1) if chains % n == 0), -1)
     stop = Event()
 
-    def started(positions: list[Position]) -> list:
+    def started(positions: list[Position]) -> Sequence:
         states = [sampler.init(target, approximation, position) for position in positions]
         return [jax.tree.map(lambda *leaves: np.stack(leaves), *(states[chain] for chain in group)) for group in groups]
 
@@ -111,7 +111,7 @@ def run(
                 size = int(np.clip(size * _SECONDS / (time.perf_counter() - began), 1, _MOST_DRAWS))
         return states, jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *kept), sums
 
-    def phase(first: int, count: int, tuning: bool, states: list) -> tuple:
+    def phase(first: int, count: int, tuning: bool, states: Sequence) -> tuple:
         with ThreadPoolExecutor(len(groups)) as pool:
             try:
                 states, kept, sums = zip(*pool.map(partial(advance, first, count, tuning), states, groups), strict=True)

@@ -1,8 +1,8 @@
 """The default sampler: split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal 2014).
 
-In the coordinates of `approximation` the posterior is standard normal times a small remainder. The normal part moves by
-its exact flow, a rotation, and only the remainder needs gradients. A quarter turn gives a nearly independent draw.
-A Metropolis step makes the chain exact.
+In the coordinates of `approximation` the posterior is standard normal times a small remainder. The normal part moves
+by its exact flow, a rotation, and only the remainder needs gradients. A quarter turn would give an independent draw; a
+little more suits skewed posteriors, which are wider than their approximation. A Metropolis step makes the chain exact.
 """
 
 from typing import Any, NamedTuple
@@ -15,10 +15,10 @@ from jax import Array
 from .approximation import Approximation, density_and_gradient, standardised
 from .target import Position, Target, unconstrained
 
-_TURN = 1.7  # radians in a trajectory
+_TURN = 2.0  # radians in a trajectory
 _FIRST_STEP = 0.25
 _MOST_STEPS = 64
-_ACCEPTANCE = 0.8
+_ACCEPTANCE = 0.9
 _DIVERGENT = 1000.0  # an error in the energy
 
 Pair = tuple[Array, Array]
@@ -48,7 +48,7 @@ def _tuning() -> tuple:
 
 
 def _half_square(pair: Pair) -> Array:
-    return sum((part**2).sum(dtype=float) for part in pair) / 2
+    return ((pair[0] ** 2).sum() + (pair[1] ** 2).sum(dtype=float)) / 2
 
 
 def _point(target: Target, approximation: Approximation, place: Pair) -> Point:
@@ -79,7 +79,7 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
     keys = jax.random.split(key, 4)
     longest = jnp.exp(jnp.where(tuning, tuner.log_step_size, tuner.log_step_size_avg))
     n_steps = jnp.clip(jnp.ceil(_TURN / longest), 2, _MOST_STEPS).astype(int)
-    # Jitter breaks resonance. One trajectory in twenty creeps, which frees a chain from where the tuned step is unstable.
+    # Jitter breaks resonance. One trajectory in twenty creeps, to free a chain where the tuned step is unstable.
     jitter, creep = jax.random.uniform(keys[0], (2,))
     size = jnp.minimum(longest, _TURN / n_steps) * jnp.where(creep < 0.05, 0.2, 0.85 + 0.3 * jitter)
 

@@ -28,7 +28,7 @@ class Position(NamedTuple):
     abilities: Array  # (m, N)
 
 
-def constrained(target: Target, free: Array) -> tuple[Array, Array]:
+def constrained(target: Target, free: Array | np.ndarray) -> tuple[Array, Array]:
     """`x` from its unbounded form, and the log Jacobian."""
     logs = jnp.where(target.logged, free, 0)
     x = jnp.zeros(target.model.free.size + target.model.n_correlations)

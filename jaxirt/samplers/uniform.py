@@ -4,8 +4,8 @@
 
 Given the uniforms u, each parameter's full conditional is its prior, cut to the interval on which every logit stays on
 its side of logit(u). A sweep draws u, the variance of the difficulties, then difficulties, abilities and slopes, one
-factor at a time. Under a prior on intercepts, the intercept takes the place of the difficulties. The paper's correlations
-are known; here estimated ones take a Metropolis step.
+factor at a time. Under a prior on intercepts, the intercept takes the place of the difficulties. Estimated
+correlations take a Metropolis step, which is our addition.
 """
 
 from typing import NamedTuple
@@ -50,7 +50,7 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
     model, priors, m = target.model, target.priors, target.model.n_factors
     (x, abilities), difficulties = state
     items, free_form = model.split(x)
-    slopes, intercepts, loads = items[:, 0, :-1], items[:, 0, -1], model.free[:, 0, :-1]
+    slopes, intercepts, loads = items[:, 0, :-1], items[:, 0, -1], jnp.asarray(model.free[:, 0, :-1])
     keys = iter(jax.random.split(key, 3 * m + 4))
 
     # margin = |logit - logit(u)|, with u uniform below P for a right answer and above it for a wrong one.
