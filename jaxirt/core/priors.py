@@ -165,7 +165,7 @@ class Priors(_Checked):
     @property
     def symmetric(self) -> bool:
         """Whether reversing a factor leaves the density unchanged."""
-        return not self.positive and getattr(self.slope, "mean", 0) == 0
+        return not self.positive and float(getattr(self.slope, "mean", 0)) == 0
 
 
 def reported(model: Model, x: Array) -> tuple[Array, Array]:

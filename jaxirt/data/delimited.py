@@ -2,8 +2,8 @@
 
 import csv
 import io
+from collections import Counter
 from pathlib import Path
-from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
@@ -60,18 +60,19 @@ def _rows(path: Path) -> tuple[list[list[str]], list[int]]:
     content = read_text(path)
     if "\0" in content:
         raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas first.")
-    preview = [line for line in content.split("\n", _PREVIEW)[:_PREVIEW] if line.strip()] or [""]
+    preview = [line for line in content.split("\n", _PREVIEW)[:_PREVIEW] if line.strip()]
 
-    def widths(separator: str) -> int:
-        return median_high(len(next(csv.reader([line], delimiter=separator))) if line else 0 for line in preview)
+    def agreement(separator: str) -> int:
+        """How many lines it splits into the same number of cells."""
+        widths = Counter(len(next(csv.reader([line], delimiter=separator, skipinitialspace=True))) for line in preview)
+        return max((count for width, count in widths.items() if width > 1 + (separator == " ")), default=0)
 
     rows, lines = [], [0]
     try:
-        # Ties go to the earlier mark, since decimal commas can be as many as the semicolons between them.
-        separator = max("\t;|,", key=widths)
-        if widths(separator) == 1 and widths(" ") > 2:
-            separator = " "
-        reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=False)
+        separator = max("\t;|,", key=agreement)
+        if 2 * agreement(separator) <= len(preview):  # spaces, or a single column
+            separator = " " if 2 * agreement(" ") > len(preview) else separator
+        reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True)
         for row in reader:
             if len(row) > 1 or "".join(row).strip():
                 rows.append(row)

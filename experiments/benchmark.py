@@ -1,0 +1,119 @@
+"""Time jaxirt and its peers on the same data, each in its own process, and print Markdown tables. Linux only.
+
+    python experiments/benchmark.py fit se sample --peers PYTHON --rscript RSCRIPT
+
+PYTHON has theta-irt, mirt, numpyro and blackjax installed; RSCRIPT has mirt and TAM. Every tool's estimates are scored
+by one likelihood routine, here, and the run fails if a peer's are better than ours.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from jobs import FITS, SAMPLES
+from scipy.special import log_softmax, logsumexp
+
+HERE = Path(__file__).parent
+PEERS = {"theta_irt": ["2pl"], "python_mirt": ["2pl", "nrm"], "r_mirt": ["2pl", "nrm"], "r_tam": ["2pl"]}
+REPEATS = 8
+
+
+def log_likelihood(job, responses, run):
+    slopes, intercepts = (np.reshape(run[name], (job.n_items, -1)) for name in ("slopes", "intercepts"))
+    nodes = np.linspace(-8, 8, 321)
+    logits = slopes[:, :, None] * nodes + intercepts[:, :, None]
+    curves = log_softmax(np.pad(logits, ((0, 0), (job.n_options - logits.shape[1], 0), (0, 0))), axis=1)
+    chosen = (responses[:, :, None] == np.arange(job.n_options)).reshape(len(responses), -1)
+    return logsumexp(chosen @ curves.reshape(-1, len(nodes)) + log_softmax(-(nodes**2) / 2), axis=1).sum()
+
+
+def written(job, folder, count):
+    files = [folder / f"{seed}.npy" for seed in range(count)]
+    for seed, file in enumerate(files):
+        np.save(file, responses := job.responses(seed))
+        Path(f"{file}.bytes").write_bytes(np.nan_to_num(responses, nan=-1).astype(np.int8).tobytes("F"))
+    return files
+
+
+def timed(tool, job, se, files, options):
+    """The tool's runs. A slow tool stops after one warm run, and any tool at the time or memory limit."""
+    python = sys.executable if tool.startswith("jaxirt") else options.peers
+    program = [options.rscript, HERE / "worker.R"] if tool.startswith("r_") else [python, HERE / "worker.py"]
+    limits = ["timeout", str(options.limit), "prlimit", f"--data={options.gigabytes * 2**30}"]
+    runs, began = [], time.monotonic()
+    with subprocess.Popen(
+        [*limits, *program, tool, json.dumps(job), str(se), *files], stdout=subprocess.PIPE
+    ) as worker:
+        for line in worker.stdout:
+            runs += [json.loads(line)] if line.startswith(b"{") else []
+            if len(runs) > 1 and time.monotonic() - began > 15 and tool != "jaxirt_sample":
+                worker.terminate()
+                break
+    return runs
+
+
+def warm(runs):
+    """The median of the warm runs, or the first run if no other ended."""
+    return float(np.median([run["seconds"] for run in runs[1:] or runs]))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def fits(se, folder, options):
+    print(f"\nMaximum likelihood, {'with' if se else 'without'} standard errors\n")
+    row("Data", "Tool", "Warm s", "Times ours", "First s", "Peak MB", "Log-likelihood short by")
+    row(*["---"] * 7)
+    beaten = False
+    for job in FITS:
+        files = written(job, folder, REPEATS)
+        tools = ["jaxirt_fit", *["jaxirt_dlm"] * (job == FITS[4] and not se)]
+        tools += [peer for peer, models in PEERS.items() if job.model in models and not (se and peer == "r_tam")]
+        for tool in tools:
+            if not (runs := timed(tool, job, se, files, options)):
+                row(job, tool, f"over {options.limit} s or {options.gigabytes} GB", *[""] * 4)
+                continue
+            value = log_likelihood(job, np.load(files[0]), runs[0])
+            if tool == "jaxirt_fit":
+                ours, our_value = warm(runs), value
+            beaten |= value > our_value + 1e-3
+            first, peak = runs[0]["seconds"], runs[-1]["megabytes"]
+            ratio, short = warm(runs) / ours, round(our_value - value, 2) + 0.0
+            row(job, tool, f"{warm(runs):.3g}", f"{ratio:.1f}", f"{first:.2f}", f"{peak:,.0f}", f"{short:.2f}")
+    return beaten
+
+
+def samples(folder, options):
+    print("\nSampling\n")
+    row("Data", "Tool", "Warm s", "Smallest ESS", "ESS/s", "Tail ESS/s", "First s", "Peak MB", "Largest gap in means")
+    row(*["---"] * 9)
+    for job in SAMPLES:
+        files = written(job, folder, 2)
+        results = {tool: timed(tool, job, False, files, options) for tool in ("jaxirt_sample", "numpyro_nuts")}
+        for tool, (first, last) in results.items():
+            gap = np.abs(np.subtract(last["mean"], results["jaxirt_sample"][1]["mean"]) / last["sd"]).max()
+            rates = (f"{last[name] / last['seconds']:,.1f}" for name in ("ess", "tail_ess"))
+            cells = (f"{last['seconds']:.3g}", f"{last['ess']:,.0f}", *rates, f"{first['seconds']:.1f}")
+            row(job, tool, *cells, f"{first['megabytes']:,.0f}", f"{gap:.2f} SD")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="+", choices=["fit", "se", "sample"])
+    parser.add_argument("--peers", default=sys.executable, metavar="PYTHON")
+    parser.add_argument("--rscript", default="Rscript")
+    parser.add_argument("--limit", type=int, default=240, help="seconds for each tool on each data set")
+    parser.add_argument("--gigabytes", type=int, default=16, help="memory for each tool")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        outcomes = [
+            samples(Path(name), options) if part == "sample" else fits(part == "se", Path(name), options)
+            for part in options.parts
+        ]
+    sys.exit("A peer reached a higher likelihood." if any(outcomes) else 0)

@@ -1,0 +1,116 @@
+"""Time one Python tool, in a process of its own, on the files that benchmark.py wrote.
+
+Prints a line of JSON for each file. The first line's time includes importing the tool.
+"""
+
+import json
+import os
+import sys
+import time
+
+import numpy as np
+from jobs import Job
+
+
+def jaxirt_fit(job, responses, se, method="auto"):
+    import jaxirt
+
+    fit = jaxirt.fit(responses, job.model, se=se, method=method)
+
+    def report():
+        by_kind = fit.parameters.groupby("parameter")["estimate"]
+        return coefficients(by_kind.get_group("slope"), by_kind.get_group("intercept"))()
+
+    return report
+
+
+def jaxirt_dlm(job, responses, se):
+    return jaxirt_fit(job, responses, se, "dlm")
+
+
+def theta_irt(job, responses, se):
+    import theta
+
+    fit = theta.fit(responses, "2PL")
+    if se:
+        fit.standard_errors(responses)
+    return coefficients(fit.a, -fit.a * fit.b)
+
+
+def python_mirt(job, responses, se):
+    import mirt
+
+    fit = mirt.fit_mirt(responses, model=job.model.upper(), compute_standard_errors=se)
+    found = fit.model.parameters
+    if job.model == "nrm":
+        return coefficients(found["slopes"], found["intercepts"])
+    return coefficients(found["discrimination"], -found["discrimination"] * found["difficulty"])
+
+
+def coefficients(slopes, intercepts):
+    return lambda: {"slopes": np.asarray(slopes).tolist(), "intercepts": np.asarray(intercepts).tolist()}
+
+
+def jaxirt_sample(job, responses, se):
+    import jaxirt
+
+    factors = {f"F{k}": np.flatnonzero(job.factor_of_item == k) for k in range(job.n_factors)}
+    priors = jaxirt.Priors(slope=jaxirt.LogNormal(0, 0.5), intercept=jaxirt.Normal(0, 2), correlation=jaxirt.LKJ(1))
+    posterior = jaxirt.sample(responses, factors=factors, priors=priors, seed=1)
+    order = [posterior.parameters["parameter"] == name for name in ("slope", "intercept", "correlation")]
+    return lambda: summarised(np.concatenate([posterior.draws[:, :, rows] for rows in order], axis=2))
+
+
+def numpyro_nuts(job, responses, se):
+    import numpyro
+
+    numpyro.set_host_device_count(os.cpu_count())
+    import jax
+    from numpyro import distributions as dist
+    from numpyro.infer import MCMC, NUTS
+
+    def model(responses):
+        slope = numpyro.sample("slope", dist.LogNormal(0, 0.5).expand([job.n_items]))
+        intercept = numpyro.sample("intercept", dist.Normal(0, 2).expand([job.n_items]))
+        ability = numpyro.sample("z", dist.Normal().expand([job.n_persons, job.n_factors]))
+        if job.n_factors > 1:
+            root = numpyro.sample("root", dist.LKJCholesky(job.n_factors, 1))
+            numpyro.deterministic("correlation", (root @ root.T)[np.triu_indices(job.n_factors, 1)])
+            ability = ability @ root.T
+        loads = np.eye(job.n_factors)[:, job.factor_of_item]
+        numpyro.sample("y", dist.Bernoulli(logits=ability @ (loads * slope) + intercept), obs=responses)
+
+    chains = MCMC(NUTS(model), num_warmup=500, num_samples=1000, num_chains=os.cpu_count(), progress_bar=False)
+    chains.run(jax.random.key(1), responses)
+    draws = jax.device_get(chains.get_samples(group_by_chain=True))
+    kept = [draws[name] for name in ("slope", "intercept", "correlation") if name in draws]
+    return lambda: summarised(np.concatenate(kept, axis=2))
+
+
+def summarised(draws):
+    """One ESS routine judges both samplers."""
+    from blackjax.diagnostics import ess_bulk, ess_tail
+
+    return {
+        "ess": float(ess_bulk(draws).min()),
+        "tail_ess": float(ess_tail(draws).min()),
+        "mean": draws.mean(axis=(0, 1)).tolist(),
+        "sd": draws.std(axis=(0, 1)).tolist(),
+    }
+
+
+def peak_megabytes():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+
+if __name__ == "__main__":
+    tool, job, se, *files = sys.argv[1:]
+    for file in files:
+        responses = np.load(file)
+        if tool == "python_mirt":  # it takes integers, with -1 for a missing cell
+            responses = np.nan_to_num(responses, nan=-1).astype(int)
+        began = time.perf_counter()
+        report = globals()[tool](Job(*json.loads(job)), responses, se == "True")
+        measured = {"seconds": time.perf_counter() - began, "megabytes": peak_megabytes()}
+        print(json.dumps(measured | report()), flush=True)

@@ -1,0 +1,83 @@
+"""The fast routes against automatic differentiation of the plain formula."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from reference import values
+
+import jaxirt
+from jaxirt.core.information import observed_information
+from jaxirt.core.likelihood import by_item, conditional, expectation, fitted
+from jaxirt.core.model import Data
+from jaxirt.families import FAMILIES, Family
+from jaxirt.numerics.quadrature import rules
+from jaxirt.runtime import precise
+
+
+def plain_conditional(items, nodes, codes):
+    """(persons, nodes)."""
+    logits = jnp.pad(items[..., :-1] @ nodes + items[..., -1:], ((0, 0), (1, 0), (0, 0)))
+    return jnp.einsum("nic,icq->nq", jax.nn.one_hot(codes, logits.shape[1]), jax.nn.log_softmax(logits, axis=1))
+
+
+def plain_marginal(items, rule, codes):
+    return jax.nn.logsumexp(plain_conditional(items, rule.nodes, codes) + rule.log_weights, axis=1).sum()
+
+
+@jax.jit(static_argnums=0)
+def both_routes(family, items, data, rule, codes, abilities):
+    value, observed, mass = expectation(family, items, data, rule)
+    fast = (
+        value,
+        observed - fitted(family, items, rule.nodes, mass),
+        observed_information(family, items, data, rule),
+        jax.value_and_grad(conditional, (1, 2))(family, items, abilities, *by_item(data, items.shape)),
+    )
+    plain = (
+        *jax.value_and_grad(plain_marginal)(items, rule, codes),
+        -jax.hessian(plain_marginal)(items, rule, codes).reshape(items.size, -1),
+        jax.value_and_grad(lambda *given: jnp.trace(plain_conditional(*given, codes)), (0, 1))(items, abilities),
+    )
+    return fast, plain
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(("n_factors", "complete"), [(1, True), (2, False)])
+@settings(max_examples=5)
+@given(seed=st.integers(0, 10**6))
+def test_likelihoods_and_their_derivatives(name, n_factors, complete, seed):
+    generator, n_logits = np.random.default_rng(seed), 1 if FAMILIES[name].binary else 2
+    items = generator.normal(size=(4, n_logits, n_factors + 1))
+    codes = generator.integers(0 if complete else -1, n_logits + 1, (256, 4))
+    chosen = (codes[:, :, None] == 1 + np.arange(n_logits)).reshape(256, -1).astype(np.int8)
+    data = Data(chosen, None if complete else (codes >= 0).astype(np.int8), np.ones(256))
+    with precise():
+        abilities = generator.normal(size=(n_factors, 256))
+        routes = both_routes(FAMILIES[name], items, data, rules(n_factors, 1)[0], codes, abilities)
+    for fast, plain in zip(*map(jax.tree.leaves, routes), strict=True):
+        assert_allclose(fast, plain, atol=1e-3 if complete else 1e-7)  # complete data are interpolated
+
+
+def test_a_new_family_needs_no_other_edit(lsat7, monkeypatch):
+    @dataclass(frozen=True)
+    class NormalMetric(Family):
+        binary, title = True, "2PL in the normal metric"
+
+        def contrasts(self, options):
+            return options[:, 1:, None] / 1.702
+
+        def from_reported(self, reported):
+            return 1.702 * reported
+
+    monkeypatch.setitem(FAMILIES, "scaled", NormalMetric())
+    fit = jaxirt.fit("lsat7", "scaled")
+    assert_allclose(values(fit, "slope", "se") * 1.702, values(lsat7, "slope", "se"), rtol=1e-4)
+    assert_allclose(fit.score("lsat7"), lsat7.score("lsat7"), atol=1e-4)
+    assert_allclose(values(jaxirt.sample("lsat7", "scaled", seed=1), "slope"), values(fit, "slope"), atol=0.1)
+    assert jaxirt.simulate(fit, 100, seed=1).to_frame().equals(jaxirt.simulate(lsat7, 100, seed=1).to_frame())

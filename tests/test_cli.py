@@ -1,0 +1,92 @@
+import io
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+
+import jaxirt
+from jaxirt import options
+from jaxirt.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = jaxirt.read("lsat7").to_frame().rename(columns={"Item.1": "=1+1"})
+    data.set_axis(pd.Index(["@me", *(f"{n:04}" for n in range(999))], name="student")).to_csv("data.csv")
+    return lambda line: CliRunner().invoke(main, line.split(), catch_exceptions=False)
+
+
+def test_fit_writes_what_python_gives_and_labels_stay_text(run, lsat7):
+    result = run("fit data.csv --id student --out out")
+    parameters, scores = pd.read_csv("out/parameters.csv"), pd.read_csv("out/scores.csv")
+    assert result.exit_code == 0 and "-2658.8051" in result.stdout
+    assert_allclose(parameters[["estimate", "se"]], lsat7.parameters[["estimate", "se"]])
+    assert_allclose(scores[["theta", "se"]], lsat7.score("lsat7"))
+    assert (parameters["item"][0], *scores["student"][:2]) == ("'=1+1", "'@me", "0000")
+    for calibration in ("out", "out/fit.json", "out/parameters.csv"):
+        assert run(f"score {calibration} data.csv --id student").stdout == Path("out/scores.csv").read_text()
+
+
+def test_simulated_files_fit_back(run, lsat7):
+    lsat7.save("bank.json")
+    assert run("simulate bank.json -n 1000 --seed 3 --out sim").exit_code == 0
+    data = jaxirt.simulate(lsat7, 1000, seed=3)
+    assert_allclose(pd.read_csv("sim/responses.csv"), data.to_frame())
+    known = run("fit sim/responses.csv --abilities sim/abilities.csv --no-se")
+    assert f"{jaxirt.fit(data, abilities=data.abilities, se=False).log_likelihood:.4f}" in known.stdout
+
+
+def test_sample_writes_its_files_and_notices_go_to_standard_error(run):
+    result = run("sample lsat7 --draws 20 --warmup 10 --seed 1 --priors slope=LogNormal(0,0.5) --out out")
+    assert "NOT converged" in result.stdout and "not mixed" in result.stderr and "not mixed" not in result.stdout
+    assert jaxirt.load("out/posterior.json").draws.shape == (4, 20, 15)
+    assert len(pd.read_csv("out/scores.csv")) == 1000 and "r_hat" in pd.read_csv("out/parameters.csv")
+    assert len(pd.read_csv(io.StringIO(run("simulate out -n 7").stdout))) == 7
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit nowhere.csv", "nowhere.csv cannot be read"),
+        ("fit data.csv", "--id"),
+        ("fit lsat7 --model 5pl", "--model"),
+        ("fit lsat7 --priors slope=Cauchy(1)", "--priors"),
+        ("fit lsat7 --factors two", "--factors"),
+        ("fit lsat7 --out data.csv", "data.csv is a file"),
+        ("fit scores.csv --out .", "overwrite the input"),
+        ("sample lsat7 --warmup long", "--warmup"),
+        ("score data.json lsat7", "data.json cannot be read"),
+    ],
+)
+def test_bad_input_exits_2_with_a_message(run, line, message):
+    result = run(line)
+    assert result.exit_code == 2 and message in result.stderr and not result.stdout
+
+
+@pytest.mark.parametrize("text", ["item,key\na,X\nb,Y\nc,Z\n", "a,X\nb,Y\nc,Z\n", "a,b,c\nX,Y,Z\n"])
+def test_forms_of_a_key(tmp_path, text):
+    (tmp_path / "key.csv").write_text(text)
+    data = pd.DataFrame({"a": ["X"], "b": ["X"], "c": ["Z"]})
+    for given in (str(tmp_path / "key.csv"), "X,Y,Z", "c=Z,a=X,b=Y"):
+        assert jaxirt.read(data, key=options.key(given)).key == ("X", "Y", "Z")
+
+
+def test_forms_of_factors():
+    assert [options.factors(given) for given in [(), ("2",), ("A=x,y", "B=z")]] == [1, 2, {"A": ["x", "y"], "B": ["z"]}]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="the cache needs POSIX permissions")
+def test_compiled_code_is_kept_only_in_a_private_folder(lsat7, tmp_path):
+    lsat7.save(tmp_path / "bank.json")
+    (tmp_path / "open/jaxirt").mkdir(parents=True)
+    (tmp_path / "open/jaxirt").chmod(0o777)
+    for home, used in [("open", False), ("new", True)]:
+        command = [sys.executable, "-m", "jaxirt", "simulate", tmp_path / "bank.json", "-n", "2"]
+        subprocess.run(command, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path / home)}, check=True)
+        assert any((tmp_path / home / "jaxirt").iterdir()) == used

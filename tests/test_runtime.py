@@ -1,0 +1,75 @@
+"""Compilation, precision and portability."""
+
+import subprocess
+import sys
+
+import jax
+import pytest
+from reference import TWO_FACTORS, binary, nominal, two_factor
+
+import jaxirt
+from jaxirt import fitting, preparation, simulating
+from jaxirt.core import scoring
+from jaxirt.estimators import search
+from jaxirt.samplers import chains
+
+KERNELS = [
+    (preparation, "candidates"),
+    (search, "climb"),
+    (fitting, "covariance"),
+    (scoring, "eap_on_grid"),
+    (scoring, "modes"),
+    (simulating, "draw_responses"),
+    (chains, "stretch"),
+]
+
+
+def everything(seed):
+    responses = binary(300, 7, seed)[0]
+    fit = jaxirt.fit(responses)
+    jaxirt.fit(nominal(300, [3] * 5, seed, missing=0.1), "nrm", method="dlm")
+    jaxirt.fit(two_factor(300, seed), factors=TWO_FACTORS, se=False)
+    for method in ("eap", "wle"):
+        fit.score(jaxirt.simulate(fit, 300, seed=seed), method)
+    for sampler in ("auto", "uniform"):
+        jaxirt.sample(responses, sampler=sampler, priors=jaxirt.Priors(jaxirt.Normal(0, 1 + seed)), draws=20, seed=seed)
+
+
+def test_a_second_call_on_the_same_shape_compiles_nothing():
+    compiled = []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, _, **details: compiled.append(details) if event.endswith("backend_compile_duration") else None
+    )
+    jax.clear_caches()
+    everything(0)
+    assert compiled
+    compiled.clear()
+    everything(1)
+    assert not compiled
+
+
+def test_each_kernel_lowers_for_cuda(monkeypatch, float64):
+    calls = {}
+    for module, name in KERNELS:
+
+        def spy(*arguments, name=name, kernel=getattr(module, name)):  # noqa: B008
+            calls[name, getattr(arguments[0], "title", ""), jax.tree.structure(arguments[1])] = kernel, arguments
+            return kernel(*arguments)
+
+        monkeypatch.setattr(module, name, spy)
+    everything(0)
+    assert {name for name, *_ in calls} == {name for _, name in KERNELS}
+    for kernel, arguments in calls.values():
+        text = kernel.trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+        assert "lapack" not in text and "callback" not in text
+
+
+def test_jax_settings_are_left_alone(lsat7):
+    assert lsat7.parameters["estimate"].dtype == "float64"
+    assert jax.numpy.ones(1).dtype == "float32" and jax.config.jax_default_matmul_precision is None
+
+
+@pytest.mark.parametrize("module", ["jaxirt", "jaxirt.cli"])
+def test_importing_loads_nothing_heavy(module):
+    code = f"import sys, {module}; print({{'jax', 'pandas'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
