@@ -16,7 +16,7 @@ CASES = {
     "2pl with missing cells": (binary(400, 6, missing=0.3)[0], {}),
     "nrm with uneven options": (nominal(400, [2, 3, 4, 3], missing=0.1), {"model": "nrm"}),
     "confirmatory": (two_factor(300, missing=0.1), {"factors": TWO_FACTORS}),
-    "exploratory": (two_factor(400), {"factors": 2}),
+    "exploratory": (binary(400, 8, slope=1.5, loads=np.repeat(np.eye(2), 4, axis=0))[0], {"factors": 2}),
 }
 
 

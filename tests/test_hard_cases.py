@@ -76,6 +76,11 @@ def test_only_items_with_no_finite_maximum_are_regularised():
     assert not jaxirt.fit(responses, priors=None).converged
 
 
+def test_a_heywood_case_is_not_reported_as_a_maximum():
+    table = jaxirt.fit(two_factor(400), factors=2).parameters  # the likelihood is flat once item 5's slope passes 10
+    assert set(table.loc[table["status"] == "regularised", "item"]) == {"5"} and table["se"].max() < 3
+
+
 def test_small_samples_converge_to_finite_estimates():
     fits = [jaxirt.fit(binary(30, 8, seed)[0]) for seed in range(20)]
     assert all(fit.converged for fit in fits)

@@ -46,6 +46,7 @@ class Detail(NamedTuple):
     moments: Array  # (I, K, m) sum over the persons who chose each option of their ability less its mean on the item
     correlations: Array  # (m, m)
     mass: Array | None  # as in `Expectation`
+    steepness: Array  # (I,) the range of each item's slopes
     runaway: Array  # (I + 1,)
 
 
@@ -150,7 +151,7 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
     halt = runaway.any() | jnp.any(problem.watched[:-1] & (steepness * spacing > 5))
     step = precondition(problem, x, covariance, gradient)
     return Point(
-        x, value + prior, gradient, step, halt, Detail(value, covariance, moments, root @ root.T, mass, runaway)
+        x, value + prior, gradient, step, halt, Detail(value, covariance, moments, root @ root.T, mass, steepness, runaway)
     )
 
 

@@ -21,6 +21,9 @@ from .objective import TOLERANCE, Problem, evaluate
 
 _TWIN_VALUE = 0.005  # the most by which the twin's log-likelihood may differ
 _TWIN_DECREMENT = 1e-3  # and its maximum: about 0.03 standard errors
+_PLATEAU_SLOPE = 6.0
+_PLATEAU_DROP = 0.05  # in log-likelihood
+_MOST_PROBES = 8
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]],
     while True:
         x, runaway = np.asarray(point.x), point.detail.runaway
         stationary = bool(point.decrement < TOLERANCE)
+        if stationary and twins and not runaway.any():
+            runaway = _on_a_plateau(estimator, problem, twins, point)
         if runaway.any():
             problem = problem._replace(watched=problem.watched & ~runaway)
             if regularise:
@@ -97,6 +102,20 @@ def _climb(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> tup
             break
         x = point.x
     return point, np.concatenate(history)
+
+
+def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rule], point: Point) -> np.ndarray:
+    """(I + 1,) steep items that fit as well when twice as steep. Their peak is a ripple on the way to infinity."""
+
+    def height(x: np.ndarray) -> float:
+        return float(np.mean([climb(estimator, problem._replace(rule=rule), x, 1).point.value for rule in twins]))
+
+    steepness, flat = np.asarray(point.detail.steepness) * problem.watched[:-1], np.zeros_like(problem.watched)
+    for item in np.argsort(-steepness)[: min(_MOST_PROBES, (steepness > _PLATEAU_SLOPE).sum())]:
+        doubled = np.array(point.x)
+        doubled[: problem.model.free.size].reshape(len(steepness), -1)[item] *= 2
+        flat[item] = height(doubled) > height(np.asarray(point.x)) - _PLATEAU_DROP
+    return flat
 
 
 def _twin_agrees(estimator: Estimator, problem: Problem, twin: Rule, point: Point) -> bool:
