@@ -16,6 +16,7 @@ from ..numerics.quadrature import Rule
 from .likelihood import item_information, posterior
 from .model import Data, logits, with_constant
 
+_AT_ONCE = 4  # nodes in one matrix product
 _NEGLIGIBLE = 1e-11  # a posterior weight
 
 
@@ -45,7 +46,7 @@ def observed_information(family: Family, items: Array, data: Data, rule: Rule) -
 
     if data.answered is not None:
         data = _by_ability(family, items, data, rule)
-    covariance, mass = sum_blocks(block_terms, data, nodes.shape[1], cells=2**16 * len(nodes) ** 3)
+    covariance, mass = sum_blocks(block_terms, data, nodes.shape[1], cells=2**17 * len(nodes) ** 3)
     if data.answered is None:
         covariance += (curves * mass) @ curves.T
     return block_diagonal(item_information(family, items, nodes, mass)) - covariance
@@ -55,15 +56,21 @@ def _pairwise(curves: Array, weights: Array, answered: Array) -> Array:
     """sum_j E[(answered_j * F)(answered_j * F)'], over the nodes on which these persons have any weight."""
     n_items = answered.shape[1]
     active = weights.max(axis=0) > _NEGLIGIBLE
-    order = jnp.nonzero(active, size=len(active))[0]
+    order = jnp.nonzero(active, size=len(active) + _AT_ONCE)[0]
+    weights, answered = weights.T, answered.astype(float)
 
-    def add_node(index: Array, total: Array) -> Array:
-        both = (answered * weights[:, order[index], None]).T @ answered
-        curve = curves[:, order[index]].reshape(n_items, -1)
-        repeated = jnp.repeat(both, curve.shape[1], axis=1)
-        return total + (curve[:, :, None] * (repeated * curve.ravel())[:, None]).reshape(total.shape)
+    def add_nodes(turn: Array, total: Array) -> Array:
+        index = turn * _AT_ONCE + jnp.arange(_AT_ONCE)
+        chosen = weights[order[index]] * (index < active.sum())[:, None]
+        both = ((answered.T * chosen[:, None]).reshape(-1, len(answered)) @ answered).reshape(-1, n_items, n_items)
+        for node, pairs in zip(order[index], both, strict=True):
+            curve = curves[:, node].reshape(n_items, -1)
+            total += curve.T[:, None, :, None] * curve.T[:, None] * pairs
+        return total
 
-    return jax.lax.fori_loop(0, active.sum(), add_node, jnp.zeros((len(curves), len(curves))))
+    size = len(curves) // n_items  # the item axes go last, where they make long inner loops
+    total = jax.lax.fori_loop(0, -(-active.sum() // _AT_ONCE), add_nodes, jnp.zeros((size, size, n_items, n_items)))
+    return total.transpose(2, 0, 3, 1).reshape(len(curves), -1)
 
 
 def _by_ability(family: Family, items: Array, data: Data, rule: Rule) -> Data:
