@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from .data.labels import identity, in_order, text
+from .data.labels import as_list, identity, in_order, text
 from .data.responses import Responses
 from .errors import DataError, choice, listing, whole_number
 from .families import FAMILIES, Family
@@ -27,7 +27,7 @@ class Design:
     model: str
     items: Names
     labels: tuple[Names, ...]  # that each item accepts; a nominal item's are its options
-    correct: Names | None  # binary models: the label that scores on each item
+    correct: Names | None  # each item's right label; None for nominal items with no key
     factors: Names
     loads: np.ndarray  # (I, m) which factors each item measures
     keyed: bool = False  # `correct` came from a key, not from a pair of labels
@@ -54,7 +54,7 @@ def design_for(data: Responses, model: object, factors: object) -> Design:
     """The design that these responses and arguments imply."""
     name = choice("model", model, FAMILIES)
     seen = tuple(tuple(compress(data.labels, used)) for used in (data.counts > 0).tolist())
-    correct = None
+    correct = data.key
     if data.key is not None:
         _check_key(data)
     if not FAMILIES[name].binary:
@@ -66,8 +66,6 @@ def design_for(data: Responses, model: object, factors: object) -> Design:
     elif data.key is None:
         pair = _binary_pair(data)
         seen, correct = (pair,) * len(seen), (pair[1],) * len(seen)
-    else:
-        correct = data.key
     names, loads = _factors(data.items, factors)
     correlated = isinstance(factors, Mapping) and len(names) > 1
     return Design(name, data.items, seen, correct, names, loads, data.key is not None, correlated)
@@ -111,7 +109,7 @@ def _factors(items: Names, factors: object) -> tuple[Names, np.ndarray]:
         raise DataError(f"factors= must name from 1 to {MAX_FACTORS} different factors, with no ':' in a name.")
     columns = []
     for name, members in zip(names, factors.values(), strict=True):
-        own = {text(item) for item in np.atleast_1d(list(members) if isinstance(members, set) else members).tolist()}
+        own = {text(item) for item in as_list(members)}
         if unknown := sorted(own - set(items)):
             raise DataError(f"factors=: {name!r} lists {listing(unknown)}, but the items are {listing(items)}.")
         columns.append([item in own for item in items])

@@ -35,7 +35,8 @@ def columns_in(design: Design, data: Responses) -> np.ndarray:
 def option_codes(design: Design, data: Responses, columns: np.ndarray) -> np.ndarray:
     """(data's items, C): the data's code for each option. A binary item's first option is every label but one."""
     code = {identity(name): index for index, name in enumerate(data.labels)}
-    if design.correct is not None:
+    if design.family.binary:
+        assert design.correct is not None
         correct = data.key or [design.correct[column] for column in columns]
         return np.array([(NEVER, code.get(identity(name), NEVER)) for name in correct])
     codes = np.full((len(columns), design.options.shape[1]), NEVER)
@@ -46,12 +47,12 @@ def option_codes(design: Design, data: Responses, columns: np.ndarray) -> np.nda
 
 def check_labels(design: Design, data: Responses, columns: np.ndarray, active: np.ndarray) -> None:
     """Refuse a label that the calibration never saw on an `active` item."""
-    if design.correct is not None and data.key is not None:
+    if design.family.binary and data.key is not None:
         return  # a key of its own says that every other label is wrong
     for item, code in np.argwhere((data.counts > 0) & active[:, None]).tolist():
         accepted = design.labels[columns[item]]
         if identity(data.labels[code]) not in map(identity, accepted):
-            way_out = ", or key= to count it as wrong" if design.correct else ""
+            way_out = ", or key= to count it as wrong" if design.family.binary else ""
             raise DataError(
                 f"{data.locate(item, code)}: the calibration never saw the option {data.labels[code]!r}, only "
                 f"{listing(accepted)}. Pass missing=[{data.labels[code]!r}] if it means no answer{way_out}."

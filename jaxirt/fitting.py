@@ -53,9 +53,11 @@ def fit(
     estimator = ESTIMATORS[choice("method", method, ESTIMATORS)]
     if se not in (True, False, "bfgs"):
         raise DataError(f"se={se!r} must be True, False or 'bfgs'.")
-    if priors not in ("auto", None) and not isinstance(priors, Priors):
+    if not isinstance(priors, Priors | None) and str(priors) != "auto":
         raise DataError(f"priors={priors!r} must be 'auto', None or a jaxirt.Priors.")
     given = priors if isinstance(priors, Priors) else Priors()
+    if given.difficulty:
+        raise DataError("priors=: a difficulty prior can leave the posterior with no mode. Give intercept=, or sample.")
     responses = read(data)
     design = design_for(responses, model, factors)
     if abilities is not None:
@@ -97,13 +99,14 @@ def fit(
 
 def _aligned(abilities: Any, responses: Responses, factors: tuple[str, ...]) -> np.ndarray:
     """Known abilities (N, m) in the order of the responses. A labelled table is matched by person."""
-    if hasattr(abilities, "iloc") and responses.ids is not None and responses.ids.is_unique:
-        by_name, wanted = abilities.set_axis(abilities.index.map(str)), responses.ids.map(str)
-        if not by_name.index.is_unique or not wanted.isin(by_name.index).all():
+    if hasattr(abilities, "iloc") and responses.persons.is_unique:
+        by_name, wanted = abilities.set_axis(abilities.index.map(str)), responses.persons.map(str)
+        if by_name.index.is_unique and wanted.isin(by_name.index).all():
+            abilities = by_name.loc[wanted]
+        elif responses.ids is not None:
             raise DataError(
                 "abilities=: its index must hold each person's ID once. Pass an array to match by position."
             )
-        abilities = by_name.loc[wanted]
     values = checked_abilities(abilities, len(responses), factors)
     if np.linalg.matrix_rank((values - values[0]) / np.maximum(np.ptp(values, axis=0), 1e-300)) < len(factors):
         raise DataError("abilities= must vary between persons, and no column may follow from the others.")

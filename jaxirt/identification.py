@@ -1,6 +1,6 @@
 """Whether a design can be estimated from these responses at all."""
 
-from itertools import compress
+from itertools import combinations, compress
 
 import numpy as np
 
@@ -19,6 +19,14 @@ def check_identified(design: Design, active: np.ndarray, answered: np.ndarray | 
         raise DataError(
             f"Too few items to identify the model: factors={n_factors} needs {fewest}, and there are {n_items}{unused}."
         )
+    if design.correlated and answered is not None:
+        took = np.stack([answered[:, on].any(axis=1) for on in design.loads.T])
+        for (first, these), (second, those) in combinations(zip(design.factors, took, strict=True), 2):
+            if not (these & those).any():
+                raise DataError(
+                    f"factors= does not identify the model: nobody answered items on both {first!r} and {second!r}, "
+                    "so their correlation is unknown. Fit them apart."
+                )
     sets = [active] if answered is None else linked_sets(answered, active)
     for members in sets:
         if members.sum() < 3:

@@ -18,6 +18,7 @@ from .results.fit import Fit
 from .results.posterior import Posterior
 
 _KNOWN = ("slope", "intercept", "difficulty", "correlation", "mean", "variance")
+_SYNONYMS = {"": "item", "unnamed: 0": "item", "c": "guessing", "g": "guessing"}
 _WIDE = re.compile("slope|slope_(?!se$).+|intercept|difficulty|guessing")
 
 Row = tuple[str | None, ...]
@@ -26,6 +27,8 @@ Row = tuple[str | None, ...]
 
 def load(path: str | os.PathLike) -> Calibration:
     """Open what `.save(path)` wrote."""
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"path={path!r} must be the path of a saved file.")
     kinds = {kind.__name__.lower(): kind for kind in (Calibration, Fit, Posterior)}
     return saving.load(Path(path).expanduser(), kinds)
 
@@ -50,9 +53,10 @@ def _records(source: Any) -> list[dict[str, Any]]:
         header, cells, _ = read_sheet(Path(source).expanduser())
         source = pd.DataFrame(cells, columns=header)
     try:
-        frame = pd.DataFrame(source).rename(columns=text)
+        frame = pd.DataFrame(source).rename(columns=_column_name)
     except (TypeError, ValueError):
         raise DataError("table= must be a DataFrame, a dict of equally long columns, or a CSV file.") from None
+    frame = frame.loc[:, ~(frame.columns.duplicated(keep="last") & (frame.columns == "item"))]  # row numbers
     if not frame.columns.is_unique:
         raise DataError(f"table= has more than one column named {listing(frame.columns[frame.columns.duplicated()])}.")
     if "item" not in frame:
@@ -74,10 +78,17 @@ def _records(source: Any) -> list[dict[str, Any]]:
     ]
 
 
+def _column_name(name: object) -> str:
+    head, bar, factor = text(name).partition("_")
+    return _SYNONYMS.get(text(name).lower(), head.lower() + bar + factor)
+
+
 def _values(records: list[dict[str, Any]]) -> dict[Row, float]:
     values: dict[Row, float] = {}
+    spellings: dict[tuple[str, str], str] = {}
     for record in records:
         cells = {name: (label if name == "category" else text)(record.get(name, "")) for name in table.LABELS}
+        cells["category"] = spellings.setdefault((cells["item"], identity(cells["category"])), cells["category"])
         row = tuple(None if cell in ("", "NA") else cell for cell in cells.values())
         if row[0] not in _KNOWN or row[4] is not None or (row[1] is None) != (row[0] in _KNOWN[3:]):
             raise DataError(f"table=: {table.row_name(row)} is not a parameter of this model.")
@@ -133,7 +144,7 @@ def _calibration(design: Design, values: dict[Row, float]) -> Calibration:
     for row in table.row_labels(design):
         name, item, _, factor, _ = row
         difficulty, slope = (values.get((kind, item, None, None, None)) for kind in ("difficulty", "slope"))
-        implied = None if difficulty is None or slope is None else -slope * difficulty
+        implied = None if difficulty is None or slope is None or not np.isfinite(difficulty) else -slope * difficulty
         mirrored = (name, None, None, ":".join(reversed((factor or "").split(":"))), None)
         default = {"intercept": implied, "difficulty": np.nan, "mean": 0, "variance": 1}.get(name or "")
         value = left.pop(row, left.pop(mirrored, None) if name == "correlation" else default)

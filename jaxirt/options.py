@@ -23,7 +23,7 @@ def as_flags(message: str) -> str:
 
 def names(*lists: str) -> list[str]:
     """The entries of comma-separated lists. One that holds a comma goes in double quotes."""
-    return [name.strip() for row in csv.reader(lists, skipinitialspace=True) for name in row]
+    return [name.strip() for row in csv.reader("\n".join(lists).splitlines(), skipinitialspace=True) for name in row]
 
 
 def _json_mapping(path: Path) -> dict[str, Any]:
@@ -100,7 +100,8 @@ def abilities(path: Path, data: "jaxirt.Responses | None" = None) -> Any:
     header, cells, _ = read_sheet(path)
     table = pd.DataFrame(cells, columns=list(map(text, header))).map(text)
     if data is None or data.ids is None:
-        return table
+        numbered = "person" in table and table["person"].str.isdecimal().all()  # as in scores.csv
+        return table.set_index(table.pop("person").astype(int) - 1) if numbered else table
     if data.ids.name not in table:
         raise DataError(f"{path} needs the ID column {data.ids.name!r}; it has {listing(table.columns)}.")
     return table.set_index(data.ids.name)

@@ -44,7 +44,10 @@ class Prepared:
         """One start for each maximum that the data suggest."""
         starts = []
         xs, all_moments, promising = jax.device_get(candidates(self.model, self.data, self.shares, self.guide))
-        for x, moments in zip(xs[promising], all_moments[promising], strict=True):
+        found = list(zip(xs[promising], all_moments[promising], strict=True))
+        if self.data.answered is not None and not self._follows_guide(found[0][1]):
+            found.append(self._guided(*found[0]))
+        for x, moments in found:
             model = self.model
             if not priors.positive:
                 model, x, moments = anchored(model, x, moments)
@@ -52,6 +55,21 @@ class Prepared:
                 x = self._admissible(model, x, self.signs(moments), priors.positive)
             starts.append((model, x))
         return starts
+
+    def _follows_guide(self, moments: np.ndarray) -> bool:
+        """Whether every item's score rises with the rough abilities."""
+        rises = (self.guide[:, :, None] * moments * self.signs(moments))[..., : None if self.model.correlated else 1]
+        return bool(((rises.sum(axis=1) * self.design.loads[:, : rises.shape[2]]).sum(axis=1) > 0)[self.active].all())
+
+    def _guided(self, x: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A start with every slope along the guide. Adaptive tests leave too little trace of ability for any other."""
+        x, moments, shown = x.copy(), moments.copy(), slice(None if self.model.correlated else 1)
+        items = x[: self.model.free.size].reshape(self.model.free.shape)
+        moments[..., shown] = (self.guide / np.maximum(np.abs(self.guide).max(axis=1, keepdims=True), 1e-9))[..., None]
+        items[..., :-1][..., shown] = moments[..., shown]
+        items *= self.model.free
+        x[items.size :] = 0.3
+        return x, moments
 
     def _admissible(self, model: Model, x: np.ndarray, signs: np.ndarray, positive: bool) -> np.ndarray:
         """A start that points the right way, for a prior that cares which way that is."""
@@ -81,25 +99,31 @@ def prepare(design: Design, responses: Responses, priors: Priors) -> Prepared:
     if not active.all():
         idle = listing(compress(design.items, ~active))
         notices.append(f"Not estimable, because everyone answered alike or nobody answered: {idle}.")
+    if design.correct and not design.family.binary:
+        found = (
+            identity(right) in map(identity, own) for right, own in zip(design.correct, design.labels, strict=True)
+        )
+        if unseen := [item for item, seen in zip(design.items, found, strict=True) if not seen]:
+            notices.append(f"Nobody chose the keyed option, so check the key: {listing(unseen)}.")
 
     options = design.options & (active[:, None] | (np.arange(codes.shape[1]) == 0))
     free = options[:, 1:, None] & np.column_stack([design.loads, active])[:, None]
     model = Model(design.family, design.correlated and not design.own_scale, options, free)
     data = encoded(responses.codes, np.where(options, codes, NEVER)[:, 1:], present, answered)
-    scores, direction = _option_scores(design, responses, counts)
+    scores, direction = _option_scores(design, counts)
     guide = (scores[:, 1:] - scores[:, :1]) * options[:, 1:]
     shares = (counts * options)[:, 1:] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     return Prepared(design, model, data, int(present.sum()), shares, guide, direction, notices)
 
 
-def _option_scores(design: Design, responses: Responses, counts: np.ndarray) -> tuple[np.ndarray, str]:
+def _option_scores(design: Design, counts: np.ndarray) -> tuple[np.ndarray, str]:
     """(I, C) scores whose total orients the scale, and the name of that total."""
     scores = np.zeros(counts.shape)
     if design.family.binary:
         scores[:, 1] = 1
         return scores, "the keyed score" if design.keyed else "the total score"
-    if responses.key is not None:
-        for row, own, correct in zip(scores, design.labels, responses.key, strict=True):
+    if design.correct is not None:
+        for row, own, correct in zip(scores, design.labels, design.correct, strict=True):
             row[: len(own)] = [identity(name) == identity(correct) for name in own]
         return scores, "the keyed score"
     if all(map(is_number, set().union(*design.labels))):

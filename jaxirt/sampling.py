@@ -59,7 +59,7 @@ def sample(
         progress: whether to show a progress bar. By default, only in a terminal or notebook.
     """
     kernel = SAMPLERS[choice("sampler", sampler, SAMPLERS)]
-    if priors != "auto" and not isinstance(priors, Priors):
+    if not isinstance(priors, Priors) and str(priors) != "auto":
         raise DataError(f"priors={priors!r} must be 'auto' or a jaxirt.Priors. Sampling needs proper priors.")
     chains, draws = whole_number("chains", chains, 1, 4096), whole_number("draws", draws, 8)
     warmup = _WARMUP if warmup == "auto" else whole_number("warmup", warmup, 0)
@@ -98,7 +98,6 @@ def sample(
         kept, status = _reported(prepared, target.model, ran.x, signs)
         columns = _columns(kept, status, table.row_labels(design))
 
-    persons = responses.persons
     notices = [*unmixed_notice(table.row_labels(design), columns), *prepared.notices]
     notices += reversed_items(prepared, table.unpacked(design, columns["estimate"])[0])
     announce(notices)
@@ -116,8 +115,7 @@ def sample(
         draws=kept,
         statistics=ran.statistics,
         ability_moments=np.stack([ran.mean.T * signs, ran.sd.T])[:, : len(responses)],
-        ids=None if responses.ids is None else tuple(persons if persons.dtype.kind in "iu" else map(str, persons)),
-        id_name=None if persons.name is None else str(persons.name),
+        persons=responses.persons,
     )
 
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from .core.simulation import draw_responses
 from .data.coding import merged
+from .data.labels import identity
 from .data.reading import MAX_CELLS
 from .data.responses import MISSING, Responses
+from .design import Design
 from .errors import DataError, announce, listing, whole_number
 from .numerics.blocks import padded_size
 from .results.calibration import Calibration
@@ -38,8 +40,7 @@ def simulate(truth: Calibration, n_persons: int, *, abilities: Any = None, seed:
     with precise():
         chosen = np.asarray(draw_responses(design.family, jax.random.key(seed), items, standard))[:n_persons]
 
-    scored = design.family.binary and design.keyed  # which wrong label a person would give is not modelled
-    options = [("0", "1")] * len(items) if scored else design.labels
+    options = _binary_options(design) if design.family.binary else design.labels
     spellings = sorted(set().union(*options))
     recode, labels = merged(np.arange(len(spellings)), spellings, ())
     code, lookup = dict(zip(spellings, recode, strict=True)), np.full(design.options.shape, MISSING, recode.dtype)
@@ -52,10 +53,19 @@ def simulate(truth: Calibration, n_persons: int, *, abilities: Any = None, seed:
         labels,
         design.items,
         "a simulation",
-        key=("1",) * len(items) if scored else None,
+        key=design.correct if design.keyed else None,
         abilities=abilities[:, 0] if len(design.factors) == 1 else abilities,
         seed=seed,
     )
+
+
+def _binary_options(design: Design) -> list[tuple[str, ...]]:
+    """A wrong and the right label of each item. Which wrong one a person would give is not modelled."""
+    assert design.correct is not None
+    return [
+        (next((name for name in own if identity(name) != identity(right)), right), right)
+        for own, right in zip(design.labels, design.correct, strict=True)
+    ]
 
 
 def checked_abilities(abilities: Any, n_persons: int, factors: tuple[str, ...]) -> np.ndarray:
@@ -64,6 +74,11 @@ def checked_abilities(abilities: Any, n_persons: int, factors: tuple[str, ...]) 
         if set(names) <= set(getattr(abilities, "columns", ())):
             abilities = abilities[names]
             break
+    else:
+        if len(factors) > 1 and any(isinstance(name, str) for name in getattr(abilities, "columns", ())):
+            raise DataError(
+                f"abilities= needs a column for each of {listing(factors)}. An array is matched by position."
+            )
     try:
         values = np.array(abilities, float)
     except (TypeError, ValueError):

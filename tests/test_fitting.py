@@ -100,6 +100,14 @@ def test_known_abilities_are_matched_by_person():
     assert jaxirt.fit(data, abilities=shuffled).log_likelihood == jaxirt.fit(data, abilities=abilities).log_likelihood
 
 
+def test_known_abilities_are_matched_by_row_number_and_factor():
+    responses, _, _, abilities = binary(400, 6, missing=0.3)
+    shuffled = pd.Series(abilities[:, 0]).sample(frac=1, random_state=0)
+    assert jaxirt.fit(responses, abilities=shuffled).aic == jaxirt.fit(responses, abilities=abilities).aic
+    with pytest.raises(jaxirt.DataError, match="a column for each of 'A', 'B'"):
+        jaxirt.fit(two_factor(400), factors=TWO_FACTORS, abilities=pd.DataFrame({"B": shuffled, "a": shuffled**2}))
+
+
 def test_priors_give_the_posterior_mode():
     responses = CASES["2pl"][0]
     fit = jaxirt.fit(responses, priors=jaxirt.Priors(slope=jaxirt.LogNormal(0, 0.2), intercept=jaxirt.Normal(1, 0.5)))
@@ -128,6 +136,7 @@ def test_bfgs_standard_errors_ignore_the_other_items(lsat7):
         ({"factors": {"A": ["Item.1", "x"]}}, "'x'"),
         ({"factors": {"A": ["Item.1", "Item.2", "Item.3"]}}, "'Item.4', 'Item.5' on no factor"),
         ({"priors": "flat"}, "priors='flat'"),
+        ({"priors": jaxirt.Priors.fu_li()}, "no mode"),
         ({"se": "yes"}, "se='yes'"),
         ({"abilities": np.zeros(3)}, "1,000 persons"),
         ({"abilities": np.zeros(1000)}, "must vary"),

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from reference import TWO_FACTORS, Brute, binary, frame, nominal, two_factor, values
+from scipy.special import expit
 
 import jaxirt
 
@@ -118,6 +119,27 @@ def test_uninformative_items_and_persons_change_nothing(model):
 def test_a_model_that_is_not_identified_is_refused(n_items, factors):
     with pytest.raises(jaxirt.DataError, match="identify the model"):
         jaxirt.fit(binary(100, n_items)[0], factors=factors)
+
+
+def test_an_adaptive_test_reaches_the_maximum_near_the_truth():
+    generator, nodes = np.random.default_rng(0), np.linspace(-4, 4, 41)
+    difficulty, ability = np.linspace(-2.5, 2.5, 60), generator.normal(size=2000)
+    responses, belief = np.full((2000, 60), np.nan), np.tile(np.exp(-(nodes**2) / 2), (2000, 1))
+    for _ in range(15):
+        distance = np.abs(difficulty - (belief @ nodes / belief.sum(axis=1))[:, None]) + generator.random((2000, 60))
+        item = np.where(np.isnan(responses), distance, np.inf).argmin(axis=1)
+        right = generator.random(2000) < expit(1.3 * (ability - difficulty[item]))
+        responses[np.arange(2000), item] = right
+        belief *= expit(1.3 * (2 * right[:, None] - 1) * (nodes - difficulty[item, None]))
+    fit = jaxirt.fit(responses, se=False)
+    assert np.corrcoef(fit.score(responses)["theta"], ability)[0, 1] > 0.88
+
+
+def test_a_correlation_that_nobody_informs_is_refused():
+    responses = binary(500, 8)[0]
+    responses[:250, :4] = responses[250:, 4:] = np.nan
+    with pytest.raises(jaxirt.DataError, match="both 'A' and 'B'"):
+        jaxirt.fit(responses, factors={"A": range(4), "B": range(4, 8)})
 
 
 def test_booklets_with_no_link_are_said_to_have_no_common_scale():

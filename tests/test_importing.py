@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from reference import Brute, values
+from reference import Brute, nominal, values
 from scipy import stats
 
 import jaxirt
@@ -39,6 +39,14 @@ def test_simulation_takes_abilities_and_records_its_seed():
     assert not first.to_frame().equals(jaxirt.simulate(truth, 50, seed=first.seed + 1).to_frame())
 
 
+@pytest.mark.parametrize("model", ["2pl", "nrm"])
+def test_simulation_keeps_the_labels_and_direction_of_a_key(model):
+    fit = jaxirt.fit(jaxirt.read(nominal(500, [3] * 6), key=0), model, se=False)
+    data = jaxirt.simulate(fit, 500, seed=1)
+    for scores in (fit.score(data.to_frame()), jaxirt.fit(data, model, se=False).score(data)):
+        assert np.corrcoef(scores["theta"], data.abilities)[0, 1] > 0.6
+
+
 def test_a_fit_s_own_table_gives_the_same_scores(bock, lsat7, tmp_path):
     for fit, model, data in [(bock, "nrm", "bock1997"), (lsat7, "2pl", "lsat7")]:
         fit.parameters.to_csv(tmp_path / "table.csv", index=False)
@@ -51,6 +59,7 @@ def test_other_forms_of_a_table():
     assert_allclose(values(jaxirt.from_parameters(by_difficulty), "intercept"), WIDE["intercept"])
     assert_allclose(values(jaxirt.from_parameters(OPTIONS, "nrm"), "slope"), [-1, 0, 1, 0.5, -0.5], atol=1e-12)
     assert values(jaxirt.from_parameters(CORRELATED), "correlation").tolist() == [-0.6]
+    assert jaxirt.from_parameters(WIDE.rename(columns=str.title)).design.items == ("a", "b", "c")
     by_factor = jaxirt.from_parameters({"slope_X": [1, None], "slope_Y": [2, 3], "intercept": [0, 0]})
     assert values(by_factor, "slope", "factor").tolist() == ["X", "Y", "Y"]
 
@@ -64,6 +73,8 @@ def test_other_forms_of_a_table():
         (WIDE.assign(slope=[1, "x", 1]), r"slope\[b\] is 'x'"),
         (WIDE.assign(slope=[1, np.nan, 1]), r"slope\[b\] has no finite value"),
         (WIDE.assign(guessing=0.2), r"guessing\[a\] is not a parameter"),
+        (WIDE.assign(c=0.2), r"guessing\[a\] is not a parameter"),
+        (WIDE.drop(columns="intercept").assign(difficulty=[0, np.nan, 0]), r"no intercept\[b\]"),
         (WIDE[["item"]], "needs the columns"),
         (OPTIONS, "model='2pl'"),
         (CORRELATED.replace(-0.6, 1.2), "positive definite"),

@@ -84,7 +84,11 @@ def _mode(family: Family, method: str, items: Array, root: Array, person: Data) 
         return Point(theta, value, gradient, covariance @ gradient, jnp.array(False), covariance)
 
     newton = quasi_newton(lambda point, vector: point.detail @ vector, size=m, depth=1)
-    point = ascend(evaluate, newton, jnp.zeros(m), 1e-12, MAX_BUDGET).point
+    start = jnp.zeros(m)
+    if method == "wle" and m == 1:  # gaps between difficulties give it several peaks
+        grid = jnp.linspace(-6, 6, 49)[:, None]
+        start = grid[jnp.argmax(jax.vmap(objective)(grid)[0])]
+    point = ascend(evaluate, newton, start, 1e-12, MAX_BUDGET).point
     return point.x, point.detail
 
 

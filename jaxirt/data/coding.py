@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from ..errors import DataError
 from .labels import BLANKS, identity, in_order, label
 from .responses import MISSING
 
@@ -18,7 +19,10 @@ def code_cells(cells: np.ndarray, missing: Collection[str]) -> tuple[np.ndarray,
     if small is None:
         import pandas as pd
 
-        raw, values = pd.factorize(cells.ravel())
+        try:
+            raw, values = pd.factorize(cells.ravel())
+        except TypeError as error:
+            raise DataError(f"Each cell of the data must hold one answer ({error}).") from None
         return merged(raw.reshape(cells.shape), values, missing)
     names = tuple(map(str, range(small.max() + 1)))
     return (small, names) if set(missing).isdisjoint(names) else merged(small, names, missing)

@@ -38,22 +38,28 @@ def read_sheet(path: Path) -> Sheet:
     header, rows, lines = rows[top], rows[top + 1 :], lines[top + 1 :]
     if not rows:
         raise DataError(f"{path} has a header but no rows.")
-    while not header[-1].strip():
-        header.pop()
-    if all(len(row) == len(header) + 1 for row in rows) and 2 * sum(bool(row[-1].strip()) for row in rows) > len(rows):
+    if header[-1].strip() and all(len(row) == len(header) + 1 for row in rows) and _mostly_filled(rows):
         header = ["", *header]  # R's write.table gives its row names no cell in the header
-    width = len(header)
+    width, named = len(header), max(index for index, name in enumerate(header) if name.strip()) + 1
     for index, row in enumerate(rows):
         if len(row) != width:
-            if "".join(row[width:] if len(row) > width else row).strip():
+            if "".join(row if len(row) < named else row[width:]).strip():
                 raise DataError(
-                    f"{path}, line {lines[index]}: {len(row)} cells, but the header names {width} columns. "
+                    f"{path}, line {lines[index]}: {len(row)} cells, but the header names {named} columns. "
                     "Give every row one cell for each column."
                 )
             rows[index] = row = (row + [""] * width)[:width]
         if row == header:
             raise DataError(f"{path}, line {lines[index]} repeats the header. Remove it, or add a row of item names.")
-    return Sheet(header, np.array(rows, object), np.array(lines))
+    cells = np.array(rows, object)
+    while not (header[-1] + "".join(cells[:, -1])).strip():
+        header, cells = header[:-1], cells[:, :-1]
+    return Sheet(header, cells, np.array(lines))
+
+
+def _mostly_filled(rows: list[list[str]]) -> bool:
+    """Whether the last column holds data, and is not the work of a trailing separator."""
+    return 2 * sum(bool(row[-1].strip()) for row in rows) > len(rows)
 
 
 def _rows(path: Path) -> tuple[list[list[str]], list[int]]:
@@ -72,7 +78,7 @@ def _rows(path: Path) -> tuple[list[list[str]], list[int]]:
         separator = max("\t;|,", key=agreement)
         if 2 * agreement(separator) <= len(preview):  # spaces, or a single column
             separator = " " if 2 * agreement(" ") > len(preview) else separator
-        reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=True)
         for row in reader:
             if len(row) > 1 or "".join(row).strip():
                 rows.append(row)

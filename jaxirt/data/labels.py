@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import lru_cache
 
-_NUMBER = re.compile(r"([+-]?)0*([0-9]+)(?:[.,]0+|\.|(\.[0-9]*?[1-9])0*)?")
+_NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*|,0+)?([eE][+-][0-9]{1,2})?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _TRUTH = {"true": "1", "false": "0"}
 
 BLANKS = frozenset({"", "na", "n/a", "#n/a", "nan", "<na>", "null", ".", "#null!"})
 """The identities of cells that are missing without being declared."""
+
+
+def as_list(value: object) -> list:
+    """An argument that may be one thing, several or None."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def text(value: object) -> str:
@@ -21,13 +29,12 @@ def text(value: object) -> str:
 
 
 def label(value: object) -> str:
-    """An option as text, with each number written one way: 1.0 and 01 are 1."""
+    """An option as text, with each number written one way: 1.0, 01 and 1e+00 are 1."""
     name = text(value)
-    number = _NUMBER.fullmatch(name)
-    if number is None:
+    if not _NUMBER.fullmatch(name):
         return name
-    digits = number[2] + (number[3] or "")
-    return "-" + digits if number[1] == "-" and digits != "0" else digits
+    whole, _, fraction = f"{Decimal(name.replace(',', '.')):zf}".partition(".")
+    return f"{whole}.{fraction.rstrip('0')}".rstrip(".")
 
 
 @lru_cache(maxsize=4096)

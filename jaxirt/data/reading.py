@@ -13,7 +13,7 @@ from ..errors import DataError, listing
 from .coding import code_cells
 from .datasets import DATASETS, built_in
 from .delimited import read_sheet
-from .labels import BLANKS, identity, label, text
+from .labels import BLANKS, as_list, identity, label, text
 from .responses import MISSING, UNNAMED, Responses
 
 if TYPE_CHECKING:
@@ -69,29 +69,28 @@ def read(
     """
     if isinstance(source, str) and source.lower() in DATASETS and not os.path.isfile(source):
         source = built_in(source.lower())
-    declared = {identity(label(code)) for code in _as_list(missing)}
+    if isinstance(missing, Mapping) or (isinstance(missing, str) and "," in missing):
+        raise DataError(f"missing={missing!r} must be a list of codes, which apply to every item.")
+    declared = {identity(label(code)) for code in as_list(missing)}
     if isinstance(source, Responses) and items is None and id is None and not declared and long is None:
         return source if key is None else replace(source, key=_key(key, source))
     if isinstance(source, Responses) and source.key and key is None:
         key = dict(zip(source.items, source.key, strict=True))
-    names = None if items is None else [text(item) for item in _as_list(items)]
+    names = None if items is None else [text(item) for item in as_list(items)]
     table = _table(source, names)
     if long is None and set(_LONG) <= set(table.columns):
         long = _LONG
-    data = _wide(table, names, id, declared) if long is None else _long(table, _as_list(long), names, declared)
+    if long is not None and id is not None and text(id) != text(as_list(long)[0]):
+        raise DataError(f"id={id!r} is not the person column of this long table. Name its columns with long=.")
+    data = _wide(table, names, id, declared) if long is None else _long(table, as_list(long), names, declared)
     if len(data.items) * len(data.labels) > _MAX_COUNTS:
         raise DataError(f"{data.source} holds {len(data.labels):,} different answers. Score them as 0 or 1 first.")
-    if key is not None:
-        return replace(data, key=_key(key, data))
-    if names is None and long is None:
+    if table.lines is not None and (broken := [code for code, name in enumerate(data.labels) if "\n" in name]):
+        place = data.locate(int(data.counts[:, broken[0]].argmax()), broken[0])
+        raise DataError(f"{place}: the answer runs over several lines. Look for a stray quote.")
+    if names is None and long is None and not _by_name(key) and len(as_list(key)) < 2:
         _refuse_ids(data)
-    return data
-
-
-def _as_list(value: Any) -> list:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return data if key is None else replace(data, key=_key(key, data))
 
 
 def _table(source: Any, names: list[str] | None) -> _Table:
@@ -213,17 +212,21 @@ def _refuse_ids(data: Responses) -> None:
             )
 
 
+def _by_name(key: object) -> bool:
+    return isinstance(key, Mapping) or hasattr(key, "iloc")
+
+
 def _key(key: Any, data: Responses) -> tuple[str, ...]:
-    if isinstance(key, Mapping) or hasattr(key, "iloc"):
+    if _by_name(key):
         given = {text(item): answer for item, answer in key.items()}
     else:
-        answers = _as_list(key)
+        answers = as_list(key)
         if len(answers) not in (1, len(data.items)):
             raise DataError(f"key= has {len(answers)} labels for {len(data.items)} items. Give it by item name.")
         given = dict(zip(data.items, answers * (len(data.items) // len(answers)), strict=True))
-    if several := [item for item in data.items if len(_as_list(given.get(item))) > 1]:
+    if several := [item for item in data.items if len(as_list(given.get(item))) > 1]:
         raise DataError(f"key= must give one label for each item, and has several for {listing(several)}.")
-    labels = tuple("".join(map(label, _as_list(given.get(item)))) for item in data.items)
+    labels = tuple("".join(map(label, as_list(given.get(item)))) for item in data.items)
     if unkeyed := [item for item, answer in zip(data.items, labels, strict=True) if identity(answer) in BLANKS]:
         raise DataError(
             f"key= has no label for {listing(unkeyed)} in {data.source}. "

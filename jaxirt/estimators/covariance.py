@@ -25,7 +25,7 @@ def covariance(problem: Problem, x: Array) -> Covariance:
     model, data, rule = problem[:3]
     n_items, size = len(model.free), model.free[0].size
     mask = model.mask()
-    pooled = isinstance(problem.priors.slope, PooledNormal) or problem.priors.difficulty is not None
+    pooled = isinstance(problem.priors.slope, PooledNormal)
 
     def prior_gradient(x: Array) -> Array:
         return jax.grad(penalty, 1)(problem, x)

@@ -151,7 +151,12 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
     halt = runaway.any() | jnp.any(problem.watched[:-1] & (steepness * spacing > 5))
     step = precondition(problem, x, covariance, gradient)
     return Point(
-        x, value + prior, gradient, step, halt, Detail(value, covariance, moments, root @ root.T, mass, steepness, runaway)
+        x,
+        value + prior,
+        gradient,
+        step,
+        halt,
+        Detail(value, covariance, moments, root @ root.T, mass, steepness, runaway),
     )
 
 

@@ -67,7 +67,7 @@ def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]],
     while True:
         x, runaway = np.asarray(point.x), point.detail.runaway
         stationary = bool(point.decrement < TOLERANCE)
-        if stationary and twins and not runaway.any():
+        if twins and not point.halt:
             runaway = _on_a_plateau(estimator, problem, twins, point)
         if runaway.any():
             problem = problem._replace(watched=problem.watched & ~runaway)
@@ -105,7 +105,10 @@ def _climb(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> tup
 
 
 def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rule], point: Point) -> np.ndarray:
-    """(I + 1,) steep items that fit as well when twice as steep. Their peak is a ripple on the way to infinity."""
+    """(I + 1,) steep items that fit as well when twice as steep. Their peak is a ripple on the way to infinity.
+
+    If the climb found no peak at all, the steepest of them is to blame.
+    """
 
     def height(x: np.ndarray) -> float:
         return float(np.mean([climb(estimator, problem._replace(rule=rule), x, 1).point.value for rule in twins]))
@@ -114,7 +117,8 @@ def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rul
     for item in np.argsort(-steepness)[: min(_MOST_PROBES, (steepness > _PLATEAU_SLOPE).sum())]:
         doubled = np.array(point.x)
         doubled[: problem.model.free.size].reshape(len(steepness), -1)[item] *= 2
-        flat[item] = height(doubled) > height(np.asarray(point.x)) - _PLATEAU_DROP
+        stalled = item == steepness.argmax() and point.decrement >= TOLERANCE
+        flat[item] = stalled or height(doubled) > height(np.asarray(point.x)) - _PLATEAU_DROP
     return flat
 
 

@@ -29,16 +29,13 @@ class Posterior(Calibration):
     draws: np.ndarray  # (chains, draws, rows of `parameters`)
     statistics: dict[str, np.ndarray]  # the sampler's own, each (chains, draws)
     ability_moments: np.ndarray  # (2, N, m) means and standard deviations
-    ids: tuple[str | int, ...] | None
-    id_name: str | None
+    persons: "pd.Index"
 
     @cached_property
     def abilities(self) -> "pd.DataFrame":
         """The sampled persons' posterior means and standard deviations, which allow for uncertainty about the items."""
-        import pandas as pd
-
         mean, sd = self.ability_moments
-        return score_table(self.design, mean, sd, pd.Index(self.ids or range(len(mean)), name=self.id_name))
+        return score_table(self.design, mean, sd, self.persons)
 
     @property
     def converged(self) -> bool:

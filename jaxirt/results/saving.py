@@ -8,6 +8,7 @@ import secrets
 import shutil
 from collections.abc import Mapping
 from dataclasses import fields
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +64,18 @@ def _number(value: float) -> float | str | None:
     return value if math.isfinite(value) else None if math.isnan(value) else str(value)
 
 
-def _packed(array: np.ndarray) -> dict[str, Any]:
+def _packed(array: Any) -> dict[str, Any]:
+    if not isinstance(array, np.ndarray):  # an index of persons
+        ids = [int(each) if isinstance(each, Integral) else str(each) for each in array]
+        return {"ids": ids, "name": None if array.name is None else str(array.name)}
     return {"shape": array.shape, "float64": base64.b64encode(array.astype("<f8").tobytes()).decode()}
 
 
 def _unpacked(entry: dict[str, Any]) -> Any:
+    if set(entry) == {"ids", "name"}:
+        import pandas as pd
+
+        return pd.Index(entry["ids"], name=entry["name"])
     if set(entry) != {"shape", "float64"}:
         return entry
     return np.frombuffer(base64.b64decode(entry["float64"]), "<f8").reshape(entry["shape"]).copy()

@@ -20,7 +20,7 @@ def heading(design: Design) -> str:
 
 def conventions(design: Design, direction: str) -> str:
     scoring = ""
-    if design.correct is not None:
+    if design.family.binary and design.correct:
         scoring = f"{'The keyed label' if design.keyed else repr(design.correct[0])} counts as correct. "
     return f"{scoring}Ability rises with {direction}."
 

@@ -48,6 +48,14 @@ def test_modes_solve_their_textbook_equations(lsat7, method):
     assert_allclose(scored["se"], [(information(root).sum() + (method == "map")) ** -0.5 for root in roots], atol=1e-5)
 
 
+def test_wle_finds_the_highest_of_its_peaks():
+    difficulty, answers, grid = np.array([-2, -1.5, 1, 3, 3.2]), np.array([0, 1, 0, 0, 1]), np.linspace(-5, 5, 10001)
+    p = expit(2 * (grid[:, None] - difficulty))
+    weighted = np.where(answers, p, 1 - p).prod(axis=1) * np.sqrt((p * (1 - p)).sum(axis=1))
+    bank = jaxirt.from_parameters({"slope": 2, "difficulty": difficulty})
+    assert bank.score([answers], "wle")["theta"][0] == pytest.approx(grid[weighted.argmax()], abs=1e-3)
+
+
 def test_nominal_ml_is_the_peak_of_the_likelihood(bock):
     patterns = jaxirt.read("bock1997").to_frame().drop_duplicates().iloc[1:-1]
     brute = Brute(bock.parameters, patterns - 1, points=8001, reach=8)
