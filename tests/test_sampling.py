@@ -133,9 +133,10 @@ def test_arviz_sees_the_same_draws_and_diagnostics(messy):
     _, posterior = messy
     exported = posterior.to_arviz()
     slopes = exported.posterior["slope"].sel(item=[f"q{n}" for n in range(1, 9)]).to_dataset()
+    tails = arviz.ess(slopes, method="tail", prob=(0.05, 0.95))
     assert_allclose(slopes["slope"].mean(["chain", "draw"]), values(posterior, "slope")[:8])
     assert_allclose(arviz.ess(slopes, method="bulk")["slope"], values(posterior, "slope", "ess_bulk")[:8], rtol=0.02)
-    assert_allclose(arviz.ess(slopes, method="tail")["slope"], values(posterior, "slope", "ess_tail")[:8], rtol=0.02)
+    assert_allclose(tails["slope"], values(posterior, "slope", "ess_tail")[:8], rtol=0.02)
     assert_allclose(arviz.rhat(slopes)["slope"], values(posterior, "slope", "r_hat")[:8], atol=1e-4)
     assert exported.sample_stats["diverging"].shape == (4, 1000)
 
