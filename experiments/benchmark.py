@@ -85,7 +85,15 @@ def fits(se, folder, options):
             beaten |= value > our_value + 1e-3
             first, peak = runs[0]["seconds"], runs[-1]["megabytes"]
             ratio, short = warm(runs) / ours, round(our_value - value, 2) + 0.0
-            row(job, tool, f"{warm(runs):.3g}", f"{ratio:.1f}", f"{first:.2f}", f"{peak:,.0f}", f"{short:.2f}")
+            row(
+                job,
+                tool,
+                f"{warm(runs):.3g}" + " (first)" * (len(runs) == 1),
+                f"{ratio:.1f}",
+                f"{first:.2f}",
+                f"{peak:,.0f}",
+                f"{short:.2f}",
+            )
     return beaten
 
 
@@ -108,7 +116,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=["fit", "se", "sample"])
     parser.add_argument("--peers", default=sys.executable, metavar="PYTHON")
     parser.add_argument("--rscript", default="Rscript")
-    parser.add_argument("--limit", type=int, default=240, help="seconds for each tool on each data set")
+    parser.add_argument("--limit", type=int, default=150, help="seconds for each tool on each data set")
     parser.add_argument("--gigabytes", type=int, default=16, help="memory for each tool")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
