@@ -145,14 +145,14 @@ def _result(
     status = table.item_status(model, prepared.active)
     status[held[:-1, None, None] & (status == table.OK)] = table.REGULARISED
     between = table.FIXED if design.own_scale or maximum.stopped[-1] else table.REGULARISED if held[-1] else table.OK
-    statuses = table.rows(design, status, status[:, 0, -1], np.full(len(scale.values(design)), between))
+    statuses = table.rows(design, status, status[:, 0, -1], np.full(table.n_scale_rows(design), between))
 
     errors = np.full_like(estimate, np.nan)
     if spread is not None:
         errors = _standard_errors(prepared, model, spread, transform, reported)
         errors[(statuses == table.FIXED) | (statuses == table.NOT_ESTIMABLE)] = np.nan
     curved = spread is None or bool(np.isfinite(spread.items).all())
-    anchors = 0 if design.own_scale else (prepared.model.free & ~model.free)[~maximum.stopped[:-1]].sum()
+    anchors = (prepared.model.free & ~model.free)[~maximum.stopped[:-1]].sum()
     return Fit(
         design=design,
         columns={"estimate": estimate, "se": errors, "status": statuses},

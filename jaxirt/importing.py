@@ -157,9 +157,8 @@ def _calibration(design: Design, values: dict[Row, float]) -> Calibration:
     reported, scale = table.unpacked(design, np.array(estimate))
     if not (np.linalg.eigvalsh(scale.correlations).min() > 0 and np.all(np.asarray(scale.variance) > 0)):
         raise DataError("table=: the correlations must form a positive definite matrix, and variances be positive.")
-    if not design.family.binary:  # any other constraint gives the same curves
-        contrasts = design.family.contrasts(design.options)
-        reported = contrasts @ design.family.from_reported(reported)
+    # There and back, so that parameters under any other constraint are reported under ours.
+    reported = design.family.contrasts(design.options) @ design.family.from_reported(reported)
     reported[~np.isfinite(reported).all(axis=(1, 2)) | ~design.options[:, 1]] = np.nan
     final = table.rows(design, reported, table.difficulties(reported), scale.values(design))
     status = np.where(np.isnan(final), table.NOT_ESTIMABLE, table.FIXED)

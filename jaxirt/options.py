@@ -59,8 +59,10 @@ def key(given: str) -> Any:
 
 
 def factors(given: tuple[str, ...]) -> int | dict[str, Any]:
-    if len(given) < 2 and "".join(given or "1").isdecimal():
-        return int("".join(given or "1"))
+    if not given:
+        return 1
+    if len(given) == 1 and given[0].isdecimal():
+        return int(given[0])
     if len(given) == 1 and _is_file(given[0]):
         return _json_mapping(Path(given[0]))
     if not all("=" in entry for entry in given):

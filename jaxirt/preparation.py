@@ -15,6 +15,7 @@ from .design import Design
 from .encoding import NEVER, answered_cells, encoded, option_codes
 from .errors import DataError, listing
 from .identification import check_identified
+from .numerics import correlation
 
 _SMALLEST_START = 0.1  # for a slope that its prior keeps positive
 
@@ -37,8 +38,16 @@ class Prepared:
 
     def signs(self, moments: np.ndarray) -> np.ndarray:
         """(m,) 1 for each factor that rises with the score on its items, and -1 for each that falls."""
-        covariance = ((self.guide[:, :, None] * moments).sum(axis=1) * self.design.loads).sum(axis=0)
-        return np.where(covariance < 0, -1.0, 1.0)
+        return np.where(self._rises(moments).sum(axis=0) < 0, -1.0, 1.0)
+
+    def _rises(self, moments: np.ndarray) -> np.ndarray:
+        """(I, m) how much each item's score rises with each factor that it measures."""
+        return (self.guide[:, :, None] * moments).sum(axis=1) * self.design.loads
+
+    @property
+    def _leading(self) -> slice:
+        """The factors that every item's score should rise with: all if confirmatory, or else the first."""
+        return slice(None if self.model.correlated else 1)
 
     def starts(self, priors: Priors) -> list[tuple[Model, np.ndarray]]:
         """One start for each maximum that the data suggest."""
@@ -58,12 +67,12 @@ class Prepared:
 
     def _follows_guide(self, moments: np.ndarray) -> bool:
         """Whether every item's score rises with the rough abilities."""
-        rises = (self.guide[:, :, None] * moments * self.signs(moments))[..., : None if self.model.correlated else 1]
-        return bool(((rises.sum(axis=1) * self.design.loads[:, : rises.shape[2]]).sum(axis=1) > 0)[self.active].all())
+        rises = (self._rises(moments) * self.signs(moments))[self.active, self._leading]
+        return bool((rises.sum(axis=1) > 0).all())
 
     def _guided(self, x: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A start with every slope along the guide. Adaptive tests leave too little trace of ability for any other."""
-        x, moments, shown = x.copy(), moments.copy(), slice(None if self.model.correlated else 1)
+        x, moments, shown = x.copy(), moments.copy(), self._leading
         items = x[: self.model.free.size].reshape(self.model.free.shape)
         moments[..., shown] = (self.guide / np.maximum(np.abs(self.guide).max(axis=1, keepdims=True), 1e-9))[..., None]
         items[..., :-1][..., shown] = moments[..., shown]
@@ -76,7 +85,7 @@ class Prepared:
         x, m = x.copy(), model.n_factors
         slopes = x[: model.free.size].reshape(model.free.shape)[..., :-1]
         slopes *= signs
-        x[model.free.size :] *= np.outer(signs, signs)[np.tril_indices(m, -1)][: model.n_correlations]
+        x[model.free.size :] *= correlation.reversals(signs, model.n_correlations)
         if positive and m > 1 and not model.correlated:  # turn the first component into the middle of the orthant
             mirror = np.eye(m)[0] - m**-0.5
             slopes -= 2 * (slopes @ mirror)[..., None] * mirror / (mirror @ mirror)
@@ -99,18 +108,14 @@ def prepare(design: Design, responses: Responses, priors: Priors) -> Prepared:
     if not active.all():
         idle = listing(compress(design.items, ~active))
         notices.append(f"Not estimable, because everyone answered alike or nobody answered: {idle}.")
-    if design.correct and not design.family.binary:
-        found = (
-            identity(right) in map(identity, own) for right, own in zip(design.correct, design.labels, strict=True)
-        )
-        if unseen := [item for item, seen in zip(design.items, found, strict=True) if not seen]:
-            notices.append(f"Nobody chose the keyed option, so check the key: {listing(unseen)}.")
+    scores, direction = _option_scores(design, counts)
+    if design.keyed and (unseen := list(compress(design.items, scores.sum(axis=1) == 0))):
+        notices.append(f"Nobody chose the keyed option, so check the key: {listing(unseen)}.")
 
     options = design.options & (active[:, None] | (np.arange(codes.shape[1]) == 0))
     free = options[:, 1:, None] & np.column_stack([design.loads, active])[:, None]
     model = Model(design.family, design.correlated and not design.own_scale, options, free)
     data = encoded(responses.codes, np.where(options, codes, NEVER)[:, 1:], present, answered)
-    scores, direction = _option_scores(design, counts)
     guide = (scores[:, 1:] - scores[:, :1]) * options[:, 1:]
     shares = (counts * options)[:, 1:] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     return Prepared(design, model, data, int(present.sum()), shares, guide, direction, notices)

@@ -96,9 +96,10 @@ def sample(
             )
         signs = _signs(prepared, target, ran) if full.symmetric else np.ones(len(design.factors))
         kept, status = _reported(prepared, target.model, ran.x, signs)
-        columns = _columns(kept, status, table.row_labels(design))
+        labels = table.row_labels(design)
+        columns = _columns(kept, status, labels)
 
-    notices = [*unmixed_notice(table.row_labels(design), columns), *prepared.notices]
+    notices = [*unmixed_notice(labels, columns), *prepared.notices]
     notices += reversed_items(prepared, table.unpacked(design, columns["estimate"])[0])
     announce(notices)
     return Posterior(

@@ -53,6 +53,11 @@ def test_nominal_direction_follows_the_key_then_numbers_then_popularity():
         assert rule in str(fit)
 
 
+def test_a_keyed_option_that_nobody_chose_is_named():
+    with pytest.warns(jaxirt.Notice, match="keyed option, so check the key: '5'"):
+        jaxirt.fit(jaxirt.read(nominal(500, [4] * 6), key=[3, 3, 3, 3, 3, 7]), "nrm", se=False)
+
+
 def test_a_reversed_item_gets_a_negative_slope_and_a_notice():
     responses = frame(binary(500, 8)[0])
     plain = jaxirt.fit(responses)

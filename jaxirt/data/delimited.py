@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import DataError
 
 _PREVIEW = 50  # rows in which to look for the separator and the header
+_NOT_UTF8 = "is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas first."
 
 
 class Sheet(NamedTuple):
@@ -25,7 +26,7 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas first.") from None
+        raise DataError(f"{path} {_NOT_UTF8}") from None
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -65,7 +66,7 @@ def _mostly_filled(rows: list[list[str]]) -> bool:
 def _rows(path: Path) -> tuple[list[list[str]], list[int]]:
     content = read_text(path)
     if "\0" in content:
-        raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas first.")
+        raise DataError(f"{path} {_NOT_UTF8}")
     preview = [line for line in content.split("\n", _PREVIEW)[:_PREVIEW] if line.strip()]
 
     def agreement(separator: str) -> int:

@@ -114,11 +114,15 @@ def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rul
         return float(np.mean([climb(estimator, problem._replace(rule=rule), x, 1).point.value for rule in twins]))
 
     steepness, flat = np.asarray(point.detail.steepness) * problem.watched[:-1], np.zeros_like(problem.watched)
-    for item in np.argsort(-steepness)[: min(_MOST_PROBES, (steepness > _PLATEAU_SLOPE).sum())]:
+    probed = np.argsort(-steepness)[: min(_MOST_PROBES, (steepness > _PLATEAU_SLOPE).sum())]
+    if not probed.size:
+        return flat
+    floor = height(np.asarray(point.x)) - _PLATEAU_DROP
+    for item in probed:
         doubled = np.array(point.x)
         doubled[: problem.model.free.size].reshape(len(steepness), -1)[item] *= 2
         stalled = item == steepness.argmax() and point.decrement >= TOLERANCE
-        flat[item] = stalled or height(doubled) > height(np.asarray(point.x)) - _PLATEAU_DROP
+        flat[item] = stalled or height(doubled) > floor
     return flat
 
 

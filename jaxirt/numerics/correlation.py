@@ -30,6 +30,12 @@ def from_root(root: Array) -> Array:
     return jnp.arctanh(root[below] / jnp.sqrt(remaining[below]))
 
 
+def reversals(signs: Array | np.ndarray, count: int) -> Array | np.ndarray:
+    """What the `count` free entries are multiplied by when each variable is multiplied by its sign."""
+    rows, columns = np.tril_indices(len(signs), -1)
+    return (signs[rows] * signs[columns])[:count]
+
+
 def log_determinant(free: Array) -> Array:
     """The log determinant of the correlation matrix."""
     return _log_unexplained(free).sum()

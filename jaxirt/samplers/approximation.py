@@ -158,5 +158,5 @@ def dispersed(target: Target, approximation: Approximation, generator: np.random
     """A start with item parameters drawn half again as widely as the approximation."""
     cells, centre, root = approximation
     free = centre + np.clip(1.5 * np.asarray(root) @ generator.normal(size=len(centre)), -1.5, 1.5)
-    z = generator.standard_normal(_noise(target).shape, np.float32)
+    z = generator.standard_normal((target.model.n_factors, target.answered.shape[1]), np.float32)
     return density_and_gradient(target, cells, free, z)[0][1]

@@ -69,5 +69,5 @@ def facing(target: Target, position: Position, reference: Array) -> Position:
     contrasts = model.family.contrasts(model.options)
     agreement = ((contrasts @ items) * (contrasts @ model.split(reference)[0])).sum(axis=(0, 1))
     signs = jnp.where(agreement < 0, -1, 1).at[-1].set(1)
-    between = jnp.outer(signs, signs)[np.tril_indices(m, -1)][: model.n_correlations]
+    between = correlation.reversals(signs[:m], model.n_correlations)
     return Position(join(items * signs, free_form * between), position.abilities * signs[:m, None])
