@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .sampling import sample as sample
     from .simulating import simulate as simulate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "core.priors": "LKJ HalfNormal LogNormal Normal PooledNormal Priors",

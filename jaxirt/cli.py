@@ -16,6 +16,8 @@ from .errors import DataError
 if TYPE_CHECKING:
     import pandas as pd
 
+_POSTERIOR_FILES = ["posterior.json", "parameters.csv", "scores.csv"]
+
 
 class _BadInput(click.ClickException):
     exit_code = 2
@@ -30,6 +32,8 @@ class _Commands(click.Group):
                 return super().invoke(context)
             except DataError as error:
                 raise _BadInput(options.as_flags(str(error))) from None
+            except ModuleNotFoundError as error:
+                raise click.ClickException(str(error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -68,12 +72,13 @@ _reading = _all_of(
     click.option("--long", metavar="PERSON,ITEM,RESPONSE", help="The columns of a table with one answer in each row."),
 )
 _modelling = _all_of(
-    click.option("--model", default="2pl", help="2pl or nrm."),
+    click.option("--model", default="2pl", help="2pl, normal-ogive or nrm."),
     click.option("--factors", multiple=True, metavar="N|NAME=A,B,...|FILE", help="A number, or once for each factor."),
     click.option("--priors", default="auto", help="auto, none, fu-li, or as in 'slope=LogNormal(0,0.5)'."),
     click.option("--out", type=Path, metavar="DIR", help="Where to write parameters.csv, scores.csv and the result."),
 )
 _seed = click.option("--seed", type=int, help="By default one is drawn and shown.")
+_ess = click.option("--ess", type=int, help="Go on until every bulk and tail ESS reaches this.")
 _table_out = click.option("--out", type=Path, metavar="DIR|FILE.csv", help="By default, standard output.")
 
 
@@ -95,38 +100,98 @@ def fit(factors: tuple[str, ...], priors: str, abilities: Path | None, out: Path
 @main.command()
 @_reading
 @_modelling
-@click.option("--sampler", default="auto", help="auto or uniform.")
+@click.option(
+    "--sampler", default="auto", help="auto, uniform, metropolis, joint-metropolis, rejection, albert or nuts."
+)
+@click.option("--covariance", metavar="estimated|ROW;ROW;...", help="Of ability, as in '1,0.5;0.5,1'.")
 @click.option("--chains", default=4)
 @click.option("--draws", default=1000, help="Kept from each chain.")
 @click.option("--warmup", default="auto", help="Draws to discard first.")
 @click.option("--thin", default=1, help="Sweeps for each draw.")
+@_ess
+@click.option("--joint-moves/--no-joint-moves", default=True, help="Shift and scale moves in the Gibbs samplers.")
 @_seed
 def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None, **given: Any) -> None:
-    """Draw from the posterior of a model for FILE."""
-    paths = _outputs(out, ["posterior.json", "parameters.csv", "scores.csv"], given["file"], given["key"])
+    """Draw from the posterior of a model for FILE. Ctrl-C keeps the draws made so far."""
+    paths = _outputs(out, _POSTERIOR_FILES, given["file"], given["key"])
     data = _read(given)
     given |= {"factors": options.factors(factors), "priors": options.priors(priors)}
-    result = jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given)
-    _report(result, paths, lambda: _numbered(result.abilities, data))
+    given["covariance"] = options.covariance(given["covariance"])
+    _report_posterior(jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given), paths, data)
+
+
+@main.command()
+@click.argument("posterior", type=Path)
+@_reading
+@click.option("--draws", type=int, help="To add to each chain. By default 1000, or as many as --ess needs.")
+@_ess
+@click.option("--out", type=Path, required=True, metavar="DIR", help="It may be POSTERIOR's own folder.")
+def extend(posterior: Path, out: Path, **given: Any) -> None:
+    """Add draws to a saved POSTERIOR. FILE holds the responses that were sampled."""
+    paths = _outputs(out, _POSTERIOR_FILES, given["file"], given["key"])
+    earlier, data = options.posterior(posterior), _read(given)
+    _report_posterior(earlier.extend(data, **given), paths, data)
+
+
+@main.command()
+@click.argument("posterior", type=Path)
+@_reading
+@click.option("--plots", is_flag=True, help="Also write trace.png and rank.png. Needs the plot extra.")
+@click.option(
+    "--out", type=Path, metavar="DIR", help="Where to write loo.csv, score-distribution.csv and item-pairs.csv."
+)
+def check(posterior: Path, plots: bool, out: Path | None, **given: Any) -> None:
+    """Give LOO, WAIC and predictive checks for a saved POSTERIOR. FILE holds the responses that were sampled."""
+    if plots and out is None:
+        raise DataError("--plots needs a folder to write into. Give one with --out.")
+    names = ["loo.csv", "score-distribution.csv", "item-pairs.csv", "trace.png", "rank.png"]
+    if out is not None and out.suffix.lower() == ".csv":
+        raise DataError(f"--out needs a folder for several files, not {out}.")
+    paths = _outputs(out, names, given["file"], given["key"])
+    result, data = options.posterior(posterior), _read(given)
+    figures = [result.plot_trace(), result.plot_rank()] if plots else []
+    loo, waic, checks = result.loo(data), result.waic(data), result.predictive_checks(data)
+    if paths:
+        for table, path in zip([_numbered(loo.pointwise, data), checks.scores, checks.pairs], paths, strict=False):
+            _write(table, path)
+        for figure, path in zip(figures, paths[3:], strict=False):
+            figure.savefig(path)
+        click.echo(f"Wrote {', '.join(map(str, paths[: 3 + len(figures)]))}.", err=True)
+    click.echo(f"{loo.summary(notices=False)}\n{waic.summary(notices=False)}\n\n{checks}")
 
 
 @main.command()
 @click.argument("calibration", type=Path)
 @_reading
 @click.option("--method", default="eap", help="eap, map, ml or wle.")
-@click.option("--model", default="2pl", help="2pl or nrm, when CALIBRATION is a table.")
+@click.option("--model", default="2pl", help="The model, when CALIBRATION is a table.")
+@click.option("--plausible-values", type=click.IntRange(1, 1000), metavar="N", help="Add N draws for each person.")
+@_seed
 @_table_out
-def score(calibration: Path, method: str, model: str, out: Path | None, **given: Any) -> None:
+def score(
+    calibration: Path,
+    method: str,
+    model: str,
+    plausible_values: int | None,
+    seed: int | None,
+    out: Path | None,
+    **given: Any,
+) -> None:
     """Score the persons in FILE. CALIBRATION is a saved result, its folder, or a CSV table of parameters."""
     paths = _outputs(out, ["scores.csv"], given["file"], given["key"], calibration)
     bank, data = options.calibration(calibration, model), _read(given)
-    _write(_numbered(bank.score(data, method), data), paths[0] if paths else None)
+    scores = bank.score(data, method)
+    if plausible_values:
+        values = bank.plausible_values(data, plausible_values, seed)
+        click.echo(f"Seed {values.attrs['seed']}.", err=True)
+        scores[values.columns] = values.to_numpy()
+    _write(_numbered(scores, data), paths[0] if paths else None)
 
 
 @main.command()
 @click.argument("truth", type=Path)
 @click.option("--n-persons", "-n", type=int, required=True)
-@click.option("--model", default="2pl", help="2pl or nrm, when TRUTH is a table.")
+@click.option("--model", default="2pl", help="The model, when TRUTH is a table.")
 @click.option("--abilities", type=Path, metavar="FILE", help="Abilities to use, in a theta or theta_<factor> column.")
 @_seed
 @_table_out
@@ -180,6 +245,12 @@ def _report(result: "jaxirt.Calibration", paths: list[Path], scores: Callable[[]
         result.save(paths[0])
         click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
     click.echo(result.summary(notices=False))
+
+
+def _report_posterior(result: "jaxirt.Posterior", paths: list[Path], data: "jaxirt.Responses") -> None:
+    _report(result, paths, lambda: _numbered(result.abilities, data))
+    if result.interrupted:
+        sys.exit(130)  # as a shell reports Ctrl-C
 
 
 def _numbered(scores: "pd.DataFrame", data: "jaxirt.Responses") -> "pd.DataFrame":

@@ -1,5 +1,7 @@
 """Labelled responses as the arrays that a design's model works on. Items and options are matched by name."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 
@@ -13,6 +15,26 @@ from .numerics.blocks import padded_size
 
 NEVER = -2
 """The code of an option that is not in the data."""
+
+
+def matched(design: Design, responses: Responses, active: np.ndarray) -> tuple[np.ndarray, Data, np.ndarray]:
+    """The design's position for each of the data's items, their arrays, and which persons answered an `active` one."""
+    columns = columns_in(design, responses)
+    check_labels(design, responses, columns, active[columns])
+    wanted = np.where(active[columns, None], option_codes(design, responses, columns)[:, 1:], NEVER)
+    present, answered = answered_cells(responses, active[columns])
+    return columns, encoded(responses.codes, wanted, present, answered), present
+
+
+def in_design_order(design: Design, responses: Responses, active: np.ndarray) -> Responses:
+    """The same responses with their items in the design's order. None may be absent."""
+    columns = columns_in(design, responses)
+    if absent := sorted(set(design.items) - set(responses.items)):
+        raise DataError(f"{responses.source} has no column {listing(absent)}.")
+    check_labels(design, responses, columns, active[columns])
+    order = np.argsort(columns)
+    key = responses.key and tuple(responses.key[column] for column in order)
+    return replace(responses, codes=np.ascontiguousarray(responses.codes[:, order]), items=design.items, key=key)
 
 
 def columns_in(design: Design, data: Responses) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Collection, Iterable
+from importlib import import_module
 from numbers import Integral
+from typing import Any
 
 
 class DataError(ValueError):
@@ -17,6 +19,14 @@ def announce(notices: Iterable[str]) -> None:
     """Warn at the line that called the public function."""
     for notice in notices:
         warnings.warn(notice, Notice, stacklevel=3)
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a module that only the extra of this name installs."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"This needs {error.name}. Install jaxirt with its '{name}' extra.") from None
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -43,7 +43,7 @@ def fit(
 
     Args:
         data: responses, or anything that `read` takes.
-        model: "2pl" or "nrm".
+        model: "2pl", "normal-ogive" or "nrm".
         factors: a number (exploratory), or a dict from factor name to its items (confirmatory, correlated).
         method: "auto" (accelerated EM), "em" (plain EM) or "dlm" (discounted likelihood). All reach the same maximum.
         priors: "auto" puts a weak prior only on items with no finite maximum; None puts none; `Priors` gives the mode.

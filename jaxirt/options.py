@@ -11,7 +11,10 @@ import jaxirt
 
 from .errors import DataError, listing
 
-_ARGUMENTS = "items|id|missing|key|long|model|factors|method|priors|abilities|sampler|chains|draws|warmup|thin|seed"
+_ARGUMENTS = (
+    "items|id|missing|key|long|model|factors|method|priors|abilities|sampler|covariance|chains|draws|warmup|thin|ess"
+    "|seed"
+)
 _PRIOR = re.compile(r"[\s,;]*(\w+)\s*=\s*(Normal|LogNormal|HalfNormal|PooledNormal|LKJ)\(([^()]*)\)\s*")
 
 
@@ -82,14 +85,16 @@ def priors(given: str) -> Any:
         if _PRIOR.sub("", given):
             raise ValueError
         parts = _PRIOR.findall(given)
-        return jaxirt.Priors(
-            **{name: getattr(jaxirt, kind)(*map(float, names(values))) for name, kind, values in parts}
-        )
+        return jaxirt.Priors.from_plain({name: [kind, *map(float, names(values))] for name, kind, values in parts})
     except DataError:
         raise
     except (TypeError, ValueError):
         example = "slope=LogNormal(0,0.5),intercept=Normal(0,2)"
         raise DataError(f"--priors {given!r} must be auto, none, fu-li, or like {example!r}.") from None
+
+
+def covariance(given: str | None) -> Any:
+    return given if given is None or given.isalpha() else [names(row) for row in given.strip("; ").split(";")]
 
 
 def abilities(path: Path, data: "jaxirt.Responses | None" = None) -> Any:
@@ -116,3 +121,10 @@ def calibration(path: Path, model: str) -> "jaxirt.Calibration":
             raise DataError(f"{path} must hold one of fit.json and posterior.json. Name the file itself.")
         path = saved[0]
     return jaxirt.from_parameters(path, model) if path.suffix.lower() in (".csv", ".tsv", ".txt") else jaxirt.load(path)
+
+
+def posterior(path: Path) -> "jaxirt.Posterior":
+    result = jaxirt.load(path / "posterior.json" if path.is_dir() else path)
+    if not isinstance(result, jaxirt.Posterior):
+        raise DataError(f"{path} holds a {type(result).__name__.lower()}, not a posterior from jaxirt sample.")
+    return result

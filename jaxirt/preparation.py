@@ -49,8 +49,8 @@ class Prepared:
         """The factors that every item's score should rise with: all if confirmatory, or else the first."""
         return slice(None if self.model.correlated else 1)
 
-    def starts(self, priors: Priors) -> list[tuple[Model, np.ndarray]]:
-        """One start for each maximum that the data suggest."""
+    def starts(self, priors: Priors, oriented: bool = False) -> list[tuple[Model, np.ndarray]]:
+        """One start for each maximum that the data suggest. It rises with the score if `oriented`, or if it must."""
         starts = []
         xs, all_moments, promising = jax.device_get(candidates(self.model, self.data, self.shares, self.guide))
         found = list(zip(xs[promising], all_moments[promising], strict=True))
@@ -60,7 +60,7 @@ class Prepared:
             model = self.model
             if not priors.positive:
                 model, x, moments = anchored(model, x, moments)
-            if not priors.symmetric:
+            if oriented or not priors.symmetric:
                 x = self._admissible(model, x, self.signs(moments), priors.positive)
             starts.append((model, x))
         return starts
@@ -108,7 +108,7 @@ def prepare(design: Design, responses: Responses, priors: Priors) -> Prepared:
     if not active.all():
         idle = listing(compress(design.items, ~active))
         notices.append(f"Not estimable, because everyone answered alike or nobody answered: {idle}.")
-    scores, direction = _option_scores(design, counts)
+    scores, direction = option_scores(design, counts)
     if design.keyed and (unseen := list(compress(design.items, scores.sum(axis=1) == 0))):
         notices.append(f"Nobody chose the keyed option, so check the key: {listing(unseen)}.")
 
@@ -121,7 +121,7 @@ def prepare(design: Design, responses: Responses, priors: Priors) -> Prepared:
     return Prepared(design, model, data, int(present.sum()), shares, guide, direction, notices)
 
 
-def _option_scores(design: Design, counts: np.ndarray) -> tuple[np.ndarray, str]:
+def option_scores(design: Design, counts: np.ndarray) -> tuple[np.ndarray, str]:
     """(I, C) scores whose total orients the scale, and the name of that total."""
     scores = np.zeros(counts.shape)
     if design.family.binary:

@@ -1,31 +1,30 @@
 """`sample`: the posterior, by Markov chain Monte Carlo."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from .core.likelihood import by_item
-from .core.model import Model
-from .core.priors import LKJ, Normal, PooledNormal, Priors
+from .core.priors import Priors
 from .data.reading import read
+from .data.responses import Responses
 from .design import design_for
 from .errors import DataError, announce, choice, whole_number
-from .numerics import correlation
-from .preparation import Prepared, prepare, reversed_items
+from .preparation import reversed_items
+from .results import draws as reporting
 from .results import table
 from .results.posterior import Posterior, unmixed_notice
 from .runtime import precise, settled_seed
-from .samplers import SAMPLERS
+from .samplers import SAMPLERS, Sampler
 from .samplers.approximation import approximate
-from .samplers.chains import Chains, run
-from .samplers.diagnostics import diagnose
-from .samplers.target import Target
+from .samplers.chains import Checkpoint, Draws, Run
+from .samplers.diagnostics import FEWEST_DRAWS, MAX_R_HAT
+from .targeting import Setup, set_up
 
 MAX_PARAMETERS = 12_000
 MAX_STORED = 500_000_000  # chains times draws times parameters
+_MOST_UNASKED = 50_000_000  # the same, for the draws that `ess=` adds
 _WARMUP = 200
 
 
@@ -36,153 +35,210 @@ def sample(
     factors: int | dict[str, Any] = 1,
     sampler: str = "auto",
     priors: Priors | str = "auto",
+    covariance: Any = None,
     chains: int = 4,
     draws: int = 1000,
     warmup: int | str = "auto",
     thin: int = 1,
+    ess: int | None = None,
+    joint_moves: bool = True,
     seed: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
-    """Draw from the joint posterior of item parameters and abilities.
+    """Draw from the joint posterior of item parameters and abilities. Ctrl-C returns the draws made so far.
 
     Args:
         data: responses, or anything that `read` takes.
-        model: "2pl" or "nrm".
+        model: "2pl", "normal-ogive" or "nrm".
         factors: a number (exploratory), or a dict from factor name to its items (confirmatory, correlated).
-        sampler: "auto" (split HMC) or "uniform" (the Gibbs sampler of Fu and Li, for the 2PL).
+        sampler: "auto" (split HMC), "uniform", "metropolis", "joint-metropolis", "rejection", "albert" or "nuts".
         priors: "auto", or `Priors`, in which any that is left out keeps its default.
+        covariance: of ability: a matrix, or "estimated" for unit variances and estimated correlations. By default
+            those of named factors are estimated, and exploratory factors are uncorrelated.
         chains: how many to run.
         draws: how many to keep from each chain.
-        warmup: how many draws to discard first. "auto" is 200.
+        warmup: how many draws to discard first. "auto" is 200, or for a Gibbs sampler a fifth of `draws` if more.
         thin: sweeps for each draw, in warm-up too.
+        ess: after `draws`, go on until every bulk and tail ESS reaches this, and every R-hat is below 1.01.
+        joint_moves: False gives the published "metropolis", "rejection" or "albert", with no shift or scale move.
         seed: the same seed gives the same draws on the same machine.
         progress: whether to show a progress bar. By default, only in a terminal or notebook.
     """
-    kernel = SAMPLERS[choice("sampler", sampler, SAMPLERS)]
     if not isinstance(priors, Priors) and str(priors) != "auto":
         raise DataError(f"priors={priors!r} must be 'auto' or a jaxirt.Priors. Sampling needs proper priors.")
-    chains, draws = whole_number("chains", chains, 1, 4096), whole_number("draws", draws, 8)
-    warmup = _WARMUP if warmup == "auto" else whole_number("warmup", warmup, 0)
-    thin, seed = whole_number("thin", thin, 1), settled_seed(seed)
+    if joint_moves not in (True, False):
+        raise DataError(f"joint_moves={joint_moves!r} must be True or False.")
+    name, given = choice("sampler", sampler, SAMPLERS), priors if isinstance(priors, Priors) else Priors()
+    chains, draws = whole_number("chains", chains, 1, 4096), whole_number("draws", draws, FEWEST_DRAWS)
+    if warmup == "auto":
+        warmup = _WARMUP if SAMPLERS[name].whitened else max(_WARMUP, draws // 5)
+    warmup, thin, seed = whole_number("warmup", warmup, 0), whole_number("thin", thin, 1), settled_seed(seed)
+    ess = None if ess is None else whole_number("ess", ess, 1)
     responses = read(data)
     design = design_for(responses, model, factors)
-    if kernel.binary_only and not design.family.binary:
-        raise DataError(f"sampler={sampler!r} is for binary items. Use sampler='auto' with model={model!r}.")
-    given = priors if isinstance(priors, Priors) else Priors()
+    kernel = _kernel(name, bool(joint_moves), design.model, given)
 
-    with precise():
-        prepared = prepare(design, responses, given)
-        _check_size(prepared.model, chains * max(draws, warmup))
-        full = _completed(given, prepared)
-        cells = jax.jit(by_item, static_argnums=(1, 2))(prepared.data, prepared.model.free.shape, "float32")
-        bar = tqdm(
-            total=chains * (warmup + draws),
-            unit="draw",
-            leave=False,
-            disable=None if progress is None else not progress,
+    with precise(), _bar(chains * (warmup + draws), progress) as bar:
+        setup = set_up(design, responses, given, covariance)
+        _check_size(setup, chains * max(draws, warmup))
+        target, approximation = approximate(setup.starts())
+        run = Run(kernel, setup.symmetry, target, chains, thin, seed, bar.update)
+        run.warm_up(approximation, warmup)
+        settings = {
+            "sampler": name,
+            "joint_moves": bool(joint_moves),
+            "priors": setup.priors.as_plain(),
+            "covariance": "estimated" if setup.correlated else setup.covariance,
+            "responses": reporting.fingerprint(design, responses),
+            "estimated": np.asarray(target.estimated),
+        }
+        posterior = _Sampling(setup, responses, run, warmup, settings, bar).finished(None, draws, ess)
+    announce(posterior.notices)
+    return posterior
+
+
+def extend(
+    earlier: Posterior, responses: Responses, draws: int | None, ess: int | None, progress: bool | None
+) -> Posterior:
+    """The work of `Posterior.extend`."""
+    if not earlier.run:
+        raise DataError("This posterior was saved without the state of its chains, by jaxirt 0.1. Sample it again.")
+    ess = None if ess is None else whole_number("ess", ess, 1)
+    draws = (0 if ess else 1000) if draws is None else whole_number("draws", draws, 1)
+    settings, design, (chains, made, _) = earlier.run, earlier.design, earlier.draws.shape
+    priors = Priors.from_plain(settings["priors"])
+    kernel = _kernel(settings["sampler"], settings["joint_moves"], design.model, priors)
+    design = replace(design, own_scale=False, correlated=not design.loads.all())
+
+    with precise(), _bar(chains * draws, progress) as bar:
+        setup = set_up(design, responses, priors, settings["covariance"])
+        _check_size(setup, chains * (made + draws))
+        anchored = np.isin(np.arange(setup.model.free.size), settings["estimated"]).reshape(setup.model.free.shape)
+        run = Run(kernel, setup.symmetry, setup.target(anchored), chains, earlier.thin, earlier.seed, bar.update)
+        run.resume(Checkpoint(*(settings[name] for name in Checkpoint._fields)), earlier.warmup + made)
+        return _Sampling(setup, responses, run, earlier.warmup, settings, bar).finished(earlier, draws, ess)
+
+
+def _kernel(name: str, joint_moves: bool, model: str, priors: Priors) -> Sampler:
+    kernel = SAMPLERS[name]
+    if kernel.only_model not in (None, model):
+        others = [f"sampler={other!r}" for other, each in SAMPLERS.items() if each.only_model == model]
+        raise DataError(
+            f"sampler={name!r} is only for model={kernel.only_model!r}. For model={model!r} use "
+            f"{' or '.join(['sampler=' + repr('auto'), 'sampler=' + repr('metropolis'), *others])}."
         )
-        with bar:
-            target, approximation = approximate([(_target(each, full, *cells), x) for each, x in prepared.starts(full)])
-            ran = run(
-                kernel,
-                target,
-                approximation,
-                chains=chains,
-                warmup=warmup,
-                draws=draws,
-                thin=thin,
-                seed=seed,
-                progress=bar.update,
-            )
-        signs = _signs(prepared, target, ran) if full.symmetric else np.ones(len(design.factors))
-        kept, status = _reported(prepared, target.model, ran.x, signs)
-        labels = table.row_labels(design)
-        columns = _columns(kept, status, labels)
-
-    notices = [*unmixed_notice(labels, columns), *prepared.notices]
-    notices += reversed_items(prepared, table.unpacked(design, columns["estimate"])[0])
-    announce(notices)
-    return Posterior(
-        design=design,
-        columns=columns,
-        direction=prepared.direction,
-        notices=tuple(notices),
-        n_persons=prepared.n_persons,
-        sampler=kernel.title,
-        priors=", ".join(f"{name} {prior}" for name, prior in vars(full).items() if prior),
-        seed=seed,
-        warmup=warmup,
-        thin=thin,
-        draws=kept,
-        statistics=ran.statistics,
-        ability_moments=np.stack([ran.mean.T * signs, ran.sd.T])[:, : len(responses)],
-        persons=responses.persons,
-    )
+    if priors.difficulty and not kernel.takes_difficulty_prior:
+        raise DataError(
+            f"sampler={name!r} needs a prior on intercepts, not on difficulties. Use sampler='auto' or "
+            "sampler='metropolis'."
+        )
+    return kernel._replace(joint_moves=kernel.joint_moves and joint_moves)
 
 
-def _check_size(model: Model, n_draws: int) -> None:
-    if model.free.sum() > MAX_PARAMETERS:
-        raise DataError(f"The model has {model.free.sum():,} item parameters; sample takes {MAX_PARAMETERS:,}.")
-    if n_draws * model.free.size > MAX_STORED:
+def _bar(total: int, progress: bool | None) -> tqdm:
+    return tqdm(total=total, unit="draw", leave=False, disable=None if progress is None else not progress)
+
+
+def _check_size(setup: Setup, n_draws: int) -> None:
+    free = setup.model.free
+    if free.sum() > MAX_PARAMETERS:
+        raise DataError(f"The model has {free.sum():,} item parameters; sample takes {MAX_PARAMETERS:,}.")
+    if n_draws * free.size > MAX_STORED:
         raise DataError(f"chains= and draws= would keep over {MAX_STORED:,} numbers. Keep fewer, and raise thin=.")
 
 
-def _completed(priors: Priors, prepared: Prepared) -> Priors:
-    """Fill in the defaults. With many items and few persons, fixed priors on items would set the ability scale."""
-    # Slopes share an estimated variance, so they do not pull on its unit. Intercepts pull little on its origin.
-    sd = max(4.0, round(10 * float(np.sqrt(prepared.active.sum() / prepared.n_persons)), 1))
-    return replace(
-        priors,
-        slope=priors.slope or PooledNormal(),
-        intercept=None if priors.difficulty else priors.intercept or Normal(0, sd),
-        correlation=(priors.correlation or LKJ(1)) if prepared.model.correlated else None,
+@dataclass(frozen=True)
+class _Sampling:
+    """Chains that are past their warm-up, with what it takes to report them."""
+
+    setup: Setup
+    responses: Responses
+    run: Run
+    warmup: int
+    settings: dict[str, Any]
+    bar: tqdm
+
+    def finished(self, posterior: Posterior | None, count: int, ess: int | None) -> Posterior:
+        """Add `count` draws, then as many as `ess` needs."""
+        notices = []
+        try:
+            while count or (count := self._wanted(posterior, ess)):
+                posterior, count = self._grown(posterior, self.run.advance(count)), 0
+                if self.run.interrupted:
+                    raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            if posterior is None:
+                raise
+            notices.append(f"Interrupted after {posterior.draws.shape[1]:,} draws in each chain. They can be extended.")
+        assert posterior is not None
+        interrupted = bool(notices)
+        if ess and not interrupted and _shortfall(posterior, ess) > 1:
+            notices.append(f"Stopped at {posterior.draws.shape[1]:,} draws, short of ess={ess}. Raise thin=.")
+        notices += unmixed_notice(table.row_labels(posterior.design), posterior.columns)
+        notices += self.setup.prepared.notices
+        notices += reversed_items(
+            self.setup.prepared, table.unpacked(posterior.design, posterior.columns["estimate"])[0]
+        )
+        return replace(posterior, notices=tuple(notices), interrupted=interrupted, responses=self.responses)
+
+    def _wanted(self, posterior: Posterior | None, ess: int | None) -> int:
+        if posterior is None or ess is None or (shortfall := _shortfall(posterior, ess)) <= 1:
+            return 0
+        chains, made, n_rows = posterior.draws.shape
+        count = max(
+            0, min(int(made * np.clip(1.2 * shortfall - 1, 0.25, 7)), _MOST_UNASKED // (chains * n_rows) - made)
+        )
+        self.bar.total += chains * count
+        return count
+
+    def _grown(self, earlier: Posterior | None, new: Draws) -> Posterior:
+        setup, (chains, count, _) = self.setup, new.x.shape
+        design, moments = setup.design, new.sums / (chains * count)
+        if earlier is None and count < FEWEST_DRAWS:
+            raise KeyboardInterrupt
+        signs = earlier.run["signs"] if earlier else self._signs(moments[0])
+        draws, status = reporting.rows_of(design, self.run.target, setup.prepared.active, new.x, signs)
+        mean, square = np.stack([moments[0].T * signs, moments[1].T])[:, : len(self.responses)]
+        statistics = new.statistics
+        if earlier:
+            (old_mean, old_sd), share = earlier.ability_moments, count / (count + earlier.draws.shape[1])
+            mean, square = (
+                share * mean + (1 - share) * old_mean,
+                share * square + (1 - share) * (old_mean**2 + old_sd**2),
+            )
+            draws = np.concatenate([earlier.draws, draws], axis=1)
+            statistics = {name: np.hstack([earlier.statistics[name], own]) for name, own in statistics.items()}
+        return Posterior(
+            design=design,
+            columns=reporting.summarised(design, draws, status),
+            direction=setup.prepared.direction,
+            n_persons=setup.prepared.n_persons,
+            sampler=self.run.sampler.title,
+            priors=", ".join(f"{name} {prior}" for name, prior in vars(setup.priors).items() if prior),
+            seed=self.run.seed,
+            warmup=self.warmup,
+            thin=self.run.thin,
+            draws=draws,
+            statistics=statistics,
+            ability_moments=np.stack([mean, np.sqrt(np.maximum(square - mean**2, 0))]),
+            persons=earlier.persons if earlier else self.responses.persons,
+            run=self.settings | self.run.checkpoint()._asdict() | {"signs": signs},
+        )
+
+    def _signs(self, mean: np.ndarray) -> np.ndarray:
+        """Which way to turn each factor, given the persons' posterior means (m, N)."""
+        if not self.setup.priors.symmetric or self.setup.covariance is not None:
+            return np.ones(len(mean))  # the start already pointed the right way
+        chosen, answered = np.asarray(self.run.target.chosen), np.asarray(self.run.target.answered)
+        mean = mean.T.astype(chosen.dtype)
+        takers_mean = answered @ mean / np.maximum(answered.sum(axis=1, keepdims=True), 1)
+        return self.setup.prepared.signs(chosen @ mean - chosen.sum(axis=2, keepdims=True) * takers_mean[:, None])
+
+
+def _shortfall(posterior: Posterior, ess: int) -> float:
+    """Roughly how many times longer the chains must be. R-hat's excess over 1 falls in proportion to their length."""
+    bulk, tail, r_hat = (
+        posterior.columns[name][posterior.columns["status"] == table.OK] for name in reporting.DIAGNOSTICS
     )
-
-
-def _target(model: Model, priors: Priors, chosen: jax.Array, answered: jax.Array) -> Target:
-    estimated = np.flatnonzero(np.append(model.free, np.ones(model.n_correlations)))
-    slope = (estimated < model.free.size) & (estimated % (model.n_factors + 1) < model.n_factors)
-    return jax.device_put(Target(model, priors, chosen, answered, estimated, slope & priors.positive))
-
-
-def _signs(prepared: Prepared, target: Target, ran: Chains) -> np.ndarray:
-    chosen, answered, mean = np.asarray(target.chosen), np.asarray(target.answered), ran.mean.T.astype("float32")
-    takers_mean = answered @ mean / np.maximum(answered.sum(axis=1, keepdims=True), 1)
-    return prepared.signs(chosen @ mean - chosen.sum(axis=2, keepdims=True) * takers_mean[:, None])
-
-
-def _reported(prepared: Prepared, model: Model, x: np.ndarray, signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The draws of each row of the table, and its status."""
-    design, model, m = prepared.design, jax.device_get(model), len(signs)
-    contrasts = model.family.contrasts(model.options)
-    reported = (
-        contrasts @ x[..., : model.free.size].reshape(*x.shape[:2], *model.free.shape) * np.append(signs, 1) + 0.0
-    )
-    reported[:, :, ~prepared.active] = np.nan
-    between = np.zeros((*x.shape[:2], 0))
-    if model.correlated:
-        roots = np.asarray(_roots(x[..., model.free.size :], m)) * signs[:, None]
-        between = table.Scale(roots @ roots.swapaxes(2, 3)).values(design)
-    status = table.item_status(model, prepared.active)
-    status = table.rows(design, status, status[:, 0, -1], np.full(between.shape[2], table.OK))
-    return table.rows(design, reported, table.difficulties(reported), between), status
-
-
-_roots = jax.jit(
-    lambda free, size: jax.vmap(jax.vmap(lambda one: correlation.to_root(one, size)))(free), static_argnums=1
-)
-
-
-def _columns(draws: np.ndarray, status: np.ndarray, labels: list[tuple[str | None, ...]]) -> dict[str, np.ndarray]:
-    pooled = draws.reshape(-1, len(status))
-    lower, first, median, third, upper = np.quantile(pooled, [0.025, 0.25, 0.5, 0.75, 0.975], axis=0)
-    # A ratio has no mean when its denominator can be zero, so such a difficulty is summarised by its quartiles.
-    crosses = np.roll((pooled.min(axis=0) < 0) & (pooled.max(axis=0) > 0), 2)  # the slope is two rows up
-    ratio = crosses & np.array([row[0] == "difficulty" for row in labels])
-    spread = {
-        "se": np.where(ratio, (third - first) / 1.349, pooled.std(axis=0, ddof=1)),
-        "lower": lower,
-        "upper": upper,
-    }
-    spread = {name: np.where(status == table.OK, values, np.nan) for name, values in (spread | diagnose(draws)).items()}
-    return {"estimate": np.where(ratio, median, pooled.mean(axis=0)), "se": spread["se"], "status": status} | spread
+    ratios = np.append(ess / np.maximum(np.minimum(bulk, tail), 1e-9), (r_hat - 1) / (MAX_R_HAT - 1))
+    return float(np.nan_to_num(ratios, nan=np.inf).max())

@@ -1,9 +1,12 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 import jaxirt
 from jaxirt.runtime import precise
 
+os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_softmax, logsumexp
+from scipy.special import expit, log_ndtr, log_softmax, logsumexp
 
 TWO_FACTORS = {"A": [0, 1, 2, 3], "B": [3, 4, 5, 6, 7]}
 
@@ -51,7 +51,8 @@ def values(result, parameter, column="estimate"):
 class Brute:
     """The model that a parameter table describes, for responses coded 0, 1, 2, ... in the table's item order."""
 
-    def __init__(self, table, responses, points=61, reach=7):
+    def __init__(self, table, responses, points=61, reach=7, model=None):
+        self.ogive = model == "normal-ogive"
         self.rows = table[table["parameter"] != "difficulty"].reset_index(drop=True)
         self.estimate, self.responses = self.rows["estimate"].to_numpy(), np.asarray(responses, float)
         self.items = list(self.rows["item"].dropna().unique())
@@ -66,6 +67,8 @@ class Brute:
             if parameter != "correlation":
                 term = value * (nodes[:, self.factors.index(factor)] if parameter == "slope" else np.ones(len(nodes)))
                 logits[item][category] = logits[item].get(category, 0) + term
+        if self.ogive:
+            return [log_ndtr(np.column_stack([-own[None], own[None]])) for own in logits.values()]
         columns = [[0 * own[None], own[None]] if None in own else list(own.values()) for own in logits.values()]
         return [log_softmax(np.column_stack(own), axis=1) for own in columns]
 

@@ -49,6 +49,19 @@ def test_sample_writes_its_files_and_notices_go_to_standard_error(run):
     assert len(pd.read_csv("out/scores.csv")) == 1000 and "r_hat" in pd.read_csv("out/parameters.csv")
     assert len(pd.read_csv(io.StringIO(run("simulate out -n 7").stdout))) == 7
 
+    assert run("extend out lsat7 --draws 20 --out out").exit_code == 0
+    posterior, checked = jaxirt.load("out/posterior.json"), run("check out lsat7 --plots --out out")
+    assert posterior.draws.shape == (4, 40, 15) and f"{posterior.loo('lsat7').elpd:.1f}" in checked.stdout
+    assert [len(pd.read_csv(f"out/{name}.csv")) for name in ("loo", "score-distribution", "item-pairs")] == [
+        1000,
+        6,
+        10,
+    ]
+    assert Path("out/rank.png").read_bytes().startswith(b"\x89PNG")
+    scores = pd.read_csv(io.StringIO(run("score out lsat7 --plausible-values 2 --seed 1").stdout))
+    assert_allclose(scores[["pv1", "pv2"]], posterior.plausible_values("lsat7", 2, seed=1))
+    assert run("extend out lsat6 --out out").exit_code == 2
+
 
 @pytest.mark.parametrize(
     ("line", "message"),
@@ -61,6 +74,8 @@ def test_sample_writes_its_files_and_notices_go_to_standard_error(run):
         ("fit lsat7 --out data.csv", "data.csv is a file"),
         ("fit scores.csv --out .", "overwrite the input"),
         ("sample lsat7 --warmup long", "--warmup"),
+        ("sample lsat7 --covariance 1,2;3", "--covariance"),
+        ("sample lsat7 --sampler albert", "sampler='auto'"),
         ("score data.json lsat7", "data.json cannot be read"),
     ],
 )

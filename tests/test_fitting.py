@@ -14,6 +14,8 @@ from jaxirt.estimators import ESTIMATORS
 CASES = {
     "2pl": (binary(1000, 5)[0], {}),
     "2pl with missing cells": (binary(400, 6, missing=0.3)[0], {}),
+    "normal-ogive": (binary(400, 6, missing=0.3)[0], {"model": "normal-ogive"}),
+    "two normal-ogive factors": (two_factor(300), {"model": "normal-ogive", "factors": TWO_FACTORS}),
     "nrm with uneven options": (nominal(400, [2, 3, 4, 3], missing=0.1), {"model": "nrm"}),
     "confirmatory": (two_factor(300, missing=0.1), {"factors": TWO_FACTORS}),
     "exploratory": (binary(400, 8, slope=1.5, loads=np.repeat(np.eye(2), 4, axis=0))[0], {"factors": 2}),
@@ -34,6 +36,13 @@ def test_reaches_the_published_maximum_and_never_falls(method, name, model, maxi
     assert len(fit.history) > 2 and np.diff(fit.history).min() > -1e-8
 
 
+def test_exploratory_nominal_factors_fix_only_their_rotation():
+    responses = np.hstack([nominal(400, [3] * 4, seed) for seed in (1, 2)])
+    fit, relabelled = (jaxirt.fit(each, "nrm", factors=2, se=False) for each in (responses, (responses + 1) % 3))
+    assert fit.n_parameters == 8 * 2 * 3 - 1
+    assert fit.log_likelihood == pytest.approx(relabelled.log_likelihood, abs=1e-3)
+
+
 def test_reaches_the_published_two_factor_maximum():
     fit = jaxirt.fit("lsat7", factors=2, se=False)
     assert (fit.log_likelihood, fit.n_parameters) == (pytest.approx(-2653.5180, abs=1e-3), 14)
@@ -43,7 +52,7 @@ def test_reaches_the_published_two_factor_maximum():
 def test_maximum_and_standard_errors_match_brute_force(case):
     responses, arguments = CASES[case]
     fit = jaxirt.fit(responses, **arguments)
-    brute = Brute(fit.parameters, responses, *((49, 6) if "factors" in arguments else (81, 8)))
+    brute = Brute(fit.parameters, responses, *((49, 6) if "factors" in arguments else (81, 8)), arguments.get("model"))
     gradient, hessian = brute.derivatives(brute.log_likelihood)
     covariance = np.linalg.inv(-hessian)
     assert fit.converged and fit.n_parameters == len(gradient)
@@ -59,7 +68,7 @@ def test_maximum_and_standard_errors_match_brute_force(case):
 
 
 @pytest.mark.parametrize("method", ["em", "dlm"])
-@pytest.mark.parametrize("case", ["nrm with uneven options", "confirmatory"])
+@pytest.mark.parametrize("case", ["nrm with uneven options", "confirmatory", "normal-ogive"])
 def test_methods_agree(method, case):
     responses, arguments = CASES[case]
     default, other = (jaxirt.fit(responses, method=each, se=False, **arguments) for each in ("auto", method))

@@ -9,15 +9,16 @@ from reference import TWO_FACTORS, binary, nominal, two_factor
 
 import jaxirt
 from jaxirt import fitting, preparation, simulating
-from jaxirt.core import scoring
+from jaxirt.core import integration, scoring
 from jaxirt.estimators import search
-from jaxirt.samplers import chains
+from jaxirt.samplers import SAMPLERS, chains
 
 KERNELS = [
     (preparation, "candidates"),
     (search, "climb"),
     (fitting, "covariance"),
-    (scoring, "eap_on_grid"),
+    (integration, "eap"),
+    (integration, "plausible_values"),
     (scoring, "modes"),
     (simulating, "draw_responses"),
     (chains, "stretch"),
@@ -31,8 +32,10 @@ def everything(seed):
     jaxirt.fit(two_factor(300, seed), factors=TWO_FACTORS, se=False)
     for method in ("eap", "wle"):
         fit.score(jaxirt.simulate(fit, 300, seed=seed), method)
-    for sampler in ("auto", "uniform"):
-        jaxirt.sample(responses, sampler=sampler, priors=jaxirt.Priors(jaxirt.Normal(0, 1 + seed)), draws=20, seed=seed)
+    for name, sampler in SAMPLERS.items():
+        priors, model = jaxirt.Priors(jaxirt.Normal(0, 1 + seed)), sampler.only_model or "2pl"
+        jaxirt.sample(responses, model, sampler=name, priors=priors, draws=20, warmup=40, seed=seed)
+    fit.plausible_values(responses, seed=seed)
 
 
 def test_a_second_call_on_the_same_shape_compiles_nothing():

@@ -1,18 +1,20 @@
-"""Every sampler against importance sampling of the brute-force posterior, and the chain driver."""
+"""Whole runs of every sampler, against importance sampling of the brute-force posterior."""
 
 import arviz
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from reference import binary, frame, nominal, values
+import xarray
+from numpy.testing import assert_allclose
+from reference import binary, nominal, values
 from scipy import stats
-from scipy.special import log_expit, log_softmax, logsumexp, softmax
+from scipy.linalg import orthogonal_procrustes
+from scipy.special import log_expit, log_ndtr, log_softmax, logsumexp, softmax
 
 import jaxirt
-from jaxirt import LKJ, HalfNormal, LogNormal, Normal, Priors
+from jaxirt import LKJ, HalfNormal, LogNormal, Normal, PooledNormal, Priors
 from jaxirt.samplers import SAMPLERS
 
-THIN = {"auto": 2, "uniform": 100}
+THIN = {"auto": 2, "uniform": 100, "metropolis": 15, "joint-metropolis": 100, "rejection": 4, "albert": 10, "nuts": 1}
 
 
 def assert_matches_importance_sampling(posterior, rows, log_posterior):
@@ -28,13 +30,16 @@ def assert_matches_importance_sampling(posterior, rows, log_posterior):
     error = sd * np.sqrt(1 / table["ess_bulk"] + (weights**2).sum())
     assert (error < 0.07 * sd).all()
     assert (np.abs(table["estimate"] - mean) < 4 * error).all()
-    assert (np.abs(table["se"] - sd) < 4 * error).all()
+    # A standard deviation's error depends on the tails, which are heavy here.
+    own = arviz.mcse(xarray.Dataset({"x": (("chain", "draw", "row"), posterior.draws[:, :, rows])}), method="sd")["x"]
+    importance = np.sqrt(weights**2 @ ((points - mean) ** 2 - sd**2) ** 2) / (2 * sd)
+    assert (np.abs(table["se"] - sd) < 4 * np.hypot(own.to_numpy(), importance)).all()
 
 
-def binary_marginal(responses, logits, log_weights):
+def binary_marginal(responses, logits, log_weights, curve=log_expit):
     """For logits (draws, nodes, items), and log weights that broadcast to (draws, nodes)."""
     patterns, counts = np.unique(np.nan_to_num(responses, nan=-1), axis=0, return_counts=True)
-    joint = log_expit(logits) @ (patterns == 1).T + log_expit(-logits) @ (patterns == 0).T
+    joint = curve(logits) @ (patterns == 1).T + curve(-logits) @ (patterns == 0).T
     return logsumexp(joint + log_weights[..., None], axis=1) @ counts
 
 
@@ -55,22 +60,27 @@ PRIORS = {
 }
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
-@pytest.mark.parametrize("prior", PRIORS)
+@pytest.mark.parametrize(
+    ("sampler", "prior"),
+    [(sampler, "default") for sampler in SAMPLERS]
+    + [(sampler, "fu and li") for sampler in ("auto", "uniform", "metropolis")]
+    + [("auto", "lognormal")],
+)
 def test_one_factor_posterior(sampler, prior):
     responses, (priors, log_prior) = binary(120, 4, missing=0.1, slope=1.5)[0], PRIORS[prior]
-    posterior = jaxirt.sample(responses, sampler=sampler, priors=priors, thin=THIN[sampler], seed=1)
+    model, curve = ("normal-ogive", log_ndtr) if sampler == "albert" else ("2pl", log_expit)
+    posterior = jaxirt.sample(responses, model, sampler=sampler, priors=priors, thin=THIN[sampler], seed=1)
     nodes = np.linspace(-5, 5, 41)
 
     def log_posterior(x):
         slopes, intercepts = x[:, :4], x[:, 4:]
         logits = slopes[:, None] * nodes[:, None] + intercepts[:, None]
-        return binary_marginal(responses, logits, -(nodes**2) / 2) + log_prior(slopes, intercepts)
+        return binary_marginal(responses, logits, -(nodes**2) / 2, curve) + log_prior(slopes, intercepts)
 
     assert_matches_importance_sampling(posterior, [0, 3, 6, 9, 1, 4, 7, 10], log_posterior)
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize("sampler", ["auto", "uniform"])
 def test_correlated_posterior(sampler):
     responses = binary(120, 4, loads=np.repeat(np.eye(2), 2, axis=0))[0]
     priors = Priors(slope=HalfNormal(1), intercept=Normal(0, 1), correlation=LKJ(2))
@@ -107,55 +117,66 @@ def test_nominal_posterior():
     assert_matches_importance_sampling(posterior, [1, 2, 4, 5, 7, 9, 11, 12, 14, 15], log_posterior)
 
 
-@pytest.fixture(scope="module")
-def messy():
-    responses = frame(binary(500, 8)[0]).set_axis([f"p{n}" for n in range(500)])
-    responses = responses.assign(q3=1 - responses["q3"], easy=1.0)
-    responses.iloc[7] = np.nan
-    return responses, jaxirt.sample(responses, seed=1)
+def test_a_given_covariance():
+    responses, covariance = binary(120, 4, loads=np.repeat(np.eye(2), 2, axis=0))[0], [[2, 0.6], [0.6, 0.5]]
+    factors, priors = {"A": [0, 1], "B": [2, 3]}, Priors(slope=HalfNormal(1), difficulty=PooledNormal(2, 2))
+    posterior = jaxirt.sample(responses, factors=factors, priors=priors, covariance=covariance, thin=2, seed=1)
+    standard = np.stack(np.meshgrid(*[np.linspace(-4.5, 4.5, 17)] * 2)).reshape(2, -1)
+    nodes = np.repeat(np.linalg.cholesky(covariance) @ standard, 2, axis=0).T
+
+    def log_posterior(x):
+        slopes, intercepts = x[:, :8:2], x[:, 1:8:2]
+        marginal = binary_marginal(responses, nodes * slopes[:, None] + intercepts[:, None], -(standard**2).sum(0) / 2)
+        return marginal + (stats.halfnorm.logpdf(slopes) - np.log(slopes)).sum(axis=1) + pooled(intercepts / slopes)
+
+    assert_matches_importance_sampling(posterior, list(range(8)), log_posterior)
+    scale = posterior.parameters.iloc[8:]
+    assert_allclose(scale["estimate"], [0.6, 0, 0, 2, 0.5])
+    assert set(scale["status"]) == {"fixed"}
+    assert np.abs(posterior.score(responses) - posterior.abilities).to_numpy().mean() < 0.03
 
 
-def test_default_priors_allow_a_negative_slope_and_chains_agree(messy):
-    _, posterior = messy
-    assert posterior.converged and "Negative slope, so check the key or the coding: 'q3'" in str(posterior)
-    assert (np.sign(posterior.draws[:, :, 0:24:3].mean(axis=1)) == [1, 1, -1, 1, 1, 1, 1, 1]).all()
-    assert values(posterior, "slope", "status")[-1] == "not estimable"
+@pytest.mark.parametrize("model", ["2pl", "nrm"])
+def test_exploratory_factors_are_aligned_and_the_anchors_leave_no_trace(model):
+    """The default sampler is held to one rotation, and Metropolis wanders through them all."""
+    responses, slopes = binary(400, 10, slope=1.6, loads=np.repeat(np.eye(2), 5, axis=0), correlation=0)[:2]
+    if model == "nrm":
+        responses = np.hstack([nominal(400, [3] * 5, seed) for seed in (1, 2)])
+    held = jaxirt.sample(responses, model, factors=2, thin=2, seed=1)
+    free = jaxirt.sample(responses, model, factors=2, sampler="metropolis", thin=50, seed=1)
+    assert held.converged and free.converged and set(held.parameters["status"]) == {"ok"}
+    first, second = (each.parameters for each in (held, free))
+    error = first["se"] * np.sqrt(1 / first["ess_tail"] + 1 / second["ess_tail"])
+    # Each faces a reference of its own, so compare what no rotation changes.
+    lengths = [np.linalg.norm(each.arrays.items[..., :2], axis=2) for each in (held, free)]
+    assert_allclose(*lengths, atol=4 * error.max())
+    if model == "2pl":
+        found = values(held, "slope").reshape(10, 2)
+        assert np.abs(found @ orthogonal_procrustes(found, slopes)[0] - slopes).mean() < 0.25
 
 
-def test_running_ability_summaries_match_scores(messy):
-    responses, posterior = messy
-    assert list(posterior.abilities.index) == list(responses.index)
-    assert_allclose(posterior.abilities, posterior.score(responses), atol=0.07)
-    assert_allclose(posterior.abilities.loc["p7"], [0, 1], atol=0.07)
+def test_fu_and_li_with_estimated_correlations_keeps_its_factors_in_order():
+    responses = binary(300, 10, slope=1.8, loads=np.repeat(np.eye(2), 5, axis=0), correlation=0.2)[0]
+    posterior = jaxirt.sample(responses, factors=2, priors=Priors.fu_li(), covariance="estimated", thin=3, seed=1)
+    draws = posterior.to_arviz().posterior
+    leading = draws["slope"].mean("draw").argmax("factor").to_numpy()
+    assert posterior.converged and (leading == leading[0]).all() and sorted(leading[0]) == [0] * 5 + [1] * 5
+    assert_allclose(-(draws["slope"] * draws["difficulty"]).sum("factor"), draws["intercept"], atol=1e-9)
+    # Given the difficulties, their variance is inverse gamma.
+    given = stats.invgamma(2 + 20 / 2, scale=2 + (draws["difficulty"] ** 2).sum(["item", "factor"]) / 2)
+    assert stats.kstest(given.cdf(draws["difficulty_variance"]).ravel(), "uniform").pvalue > 1e-3
+    assert draws["correlation"].shape == (4, 1000, 1) and "Variance of the difficulties" in str(posterior)
 
 
-def test_arviz_sees_the_same_draws_and_diagnostics(messy):
-    _, posterior = messy
-    exported = posterior.to_arviz()
-    slopes = exported.posterior["slope"].sel(item=[f"q{n}" for n in range(1, 9)]).to_dataset()
-    tails = arviz.ess(slopes, method="tail", prob=(0.05, 0.95))
-    assert_allclose(slopes["slope"].mean(["chain", "draw"]), values(posterior, "slope")[:8])
-    assert_allclose(arviz.ess(slopes, method="bulk")["slope"], values(posterior, "slope", "ess_bulk")[:8], rtol=0.02)
-    assert_allclose(tails["slope"], values(posterior, "slope", "ess_tail")[:8], rtol=0.02)
-    assert_allclose(arviz.rhat(slopes)["slope"], values(posterior, "slope", "r_hat")[:8], atol=1e-4)
-    assert exported.sample_stats["diverging"].shape == (4, 1000)
-
-
-def test_a_saved_posterior_opens_whole(messy, tmp_path):
-    _, posterior = messy
-    posterior.save(tmp_path / "posterior.json")
-    loaded = jaxirt.load(tmp_path / "posterior.json")
-    assert str(loaded) == str(posterior) and loaded.parameters.equals(posterior.parameters)
-    assert loaded.abilities.equals(posterior.abilities)
-    assert_array_equal(loaded.draws, posterior.draws)
-    assert_array_equal(loaded.statistics["energy"], posterior.statistics["energy"])
-
-
-def test_a_drawn_seed_is_recorded_and_repeats_the_run(messy, capsys):
-    first = jaxirt.sample(messy[0], draws=50)
-    assert_array_equal(jaxirt.sample(messy[0], draws=50, seed=first.seed, progress=True).draws, first.draws)
-    assert not np.array_equal(first.draws[0, :, 0], first.draws[1, :, 0])
-    assert "/1000" in capsys.readouterr().err
+def test_joint_moves_cure_the_crawl_along_the_scale():
+    responses = binary(300, 40)[0]
+    with_moves, published = (
+        jaxirt.sample(responses, "normal-ogive", sampler="albert", joint_moves=moves, seed=1) for moves in (True, False)
+    )
+    totals = [
+        each.to_arviz(log_likelihood=False).posterior["intercept"].sum("item") for each in (with_moves, published)
+    ]
+    assert arviz.ess(totals[0].to_dataset())["intercept"] > 5 * arviz.ess(totals[1].to_dataset())["intercept"]
 
 
 def test_chains_that_have_not_mixed_say_so():
@@ -181,6 +202,14 @@ def test_four_factors_recover_their_correlations_and_score():
     [
         ({"sampler": "gibbs"}, "sampler='gibbs'"),
         ({"sampler": "uniform", "model": "nrm"}, "sampler='auto'"),
+        ({"sampler": "albert"}, "only for model='normal-ogive'.*sampler='rejection'"),
+        ({"sampler": "rejection", "model": "normal-ogive"}, "sampler='albert'"),
+        ({"sampler": "rejection", "priors": Priors.fu_li()}, "sampler='metropolis'"),
+        ({"covariance": [[1, 2], [2, 1]], "factors": 2, "priors": Priors.fu_li()}, "positive definite 2 x 2"),
+        ({"covariance": "unknown"}, "'estimated'"),
+        ({"covariance": "estimated", "factors": 2}, "rotated freely"),
+        ({"ess": 0}, "ess=0"),
+        ({"joint_moves": "no"}, "joint_moves='no'"),
         ({"priors": None}, "proper priors"),
         ({"chains": 0}, "chains=0"),
         ({"thin": 1.5}, "thin=1.5"),

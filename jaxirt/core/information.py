@@ -2,18 +2,20 @@
 
     information = complete-data information - sum_j Cov(score_j | responses_j)
 
-Person j's score at node q is chosen_j * (z_q, 1) - answered_j * F_q, where F_q = probabilities_q * (z_q, 1). Its
-covariance expands into a few matrix products, so no array has a person, a node and an item axis at once.
+In a logistic family, person j's score at node q is chosen_j * (z_q, 1) - answered_j * F_q, where F_q =
+probabilities_q * (z_q, 1). In any other it is a sum of indicators times each option's score. Either way the covariance
+expands into a few matrix products, so no array has a person, a node and an item axis at once.
 """
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..families import Family
-from ..numerics.blocks import block_size, sum_blocks
+from ..families import Family, Logistic
+from ..families.base import every_option
+from ..numerics.blocks import map_blocks, sum_blocks
 from ..numerics.quadrature import Rule
-from .likelihood import item_information, posterior
+from .likelihood import by_item, item_information, posterior
 from .model import Data, logits, with_constant
 
 _AT_ONCE = 4  # nodes in one matrix product
@@ -22,6 +24,40 @@ _NEGLIGIBLE = 1e-11  # a posterior weight
 
 def observed_information(family: Family, items: Array, data: Data, rule: Rule) -> Array:
     """Minus the Hessian of the log-likelihood in the flattened coefficients, on uncorrelated factors."""
+    route = _from_summed_slopes if isinstance(family, Logistic) else _from_scores
+    return route(family, items, data, rule)
+
+
+def _from_scores(family: Family, items: Array, data: Data, rule: Rule) -> Array:
+    (n_items, n_logits, _), size, nodes = items.shape, items[0].size, jnp.asarray(rule.nodes)
+
+    def option_scores(items: Array) -> Array:
+        """(I, C, D, Q)."""
+        scores = family.scores(logits(items, nodes))[:, :, :, None] * with_constant(nodes)
+        return scores.reshape(n_items, n_logits + 1, size, -1)
+
+    scores = option_scores(items)
+
+    def block_terms(block: Data) -> tuple[Array, Array]:
+        weights = posterior(family, items, block, rule)[0] * block.weight[:, None]
+        picks = every_option(*by_item(block, items.shape))
+        means = (picks[:, :, None] * (scores @ weights.T)).sum(axis=1).reshape(items.size, -1)
+        products = _pairwise(scores.reshape(-1, nodes.shape[1]), weights, picks.reshape(-1, len(weights)).T)
+        products = products.reshape(*scores.shape[:3] * 2).sum(axis=(1, 4)).reshape(items.size, -1)
+        return products - means @ means.T, picks @ weights
+
+    data = _by_ability(family, items, data, rule)
+    covariance, counts = sum_blocks(block_terms, data, nodes.shape[1], cells=2**17 * len(nodes) ** 3)
+
+    def complete(probe: Array) -> Array:
+        """Items do not interact, so one product gives a column of every item's block."""
+        change = jax.jvp(option_scores, (items,), (probe.reshape(items.shape[1:]) + 0 * items,))[1]
+        return -(counts[:, :, None] * change).sum(axis=(1, 3))
+
+    return block_diagonal(jax.vmap(complete, out_axes=2)(jnp.eye(size))) - covariance
+
+
+def _from_summed_slopes(family: Family, items: Array, data: Data, rule: Rule) -> Array:
     _, n_logits, n_terms = items.shape
     nodes = jnp.asarray(rule.nodes)
     curves = (family.probabilities(logits(items, nodes))[:, :, None] * with_constant(nodes)).reshape(items.size, -1)
@@ -75,10 +111,8 @@ def _pairwise(curves: Array, weights: Array, answered: Array) -> Array:
 
 def _by_ability(family: Family, items: Array, data: Data, rule: Rule) -> Data:
     """Sort persons by their first factor, so that a block of them has weight on few nodes."""
-    size = block_size(len(data.weight), len(rule.log_weights))
-    blocks = jax.tree.map(lambda array: array.reshape(-1, size, *array.shape[1:]), data)
-    means = jax.lax.map(lambda block: posterior(family, items, block, rule)[0] @ rule.nodes[0], blocks)
-    order = jnp.argsort(means.ravel())
+    means = map_blocks(lambda block: posterior(family, items, block, rule)[0] @ rule.nodes[0], data, len(rule.nodes[0]))
+    order = jnp.argsort(means)
     return jax.tree.map(lambda array: array[order], data)
 
 

@@ -1,8 +1,10 @@
 """Log-likelihoods, with ability integrated out or known.
 
+In a logistic family a person's summed slopes are sufficient, so its E-step never needs a table for each option:
+
     log P(responses_j | z) = summed_slopes_j . z + summed_intercepts_j - sum_i answered_ji * log_normaliser_i(z)
 
-A person's summed slopes are sufficient, so the E-step never needs a table for each option. Missing cells add nothing.
+Missing cells add nothing.
 """
 
 from functools import partial
@@ -13,7 +15,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
-from ..families import Family
+from ..families import Family, Logistic
+from ..families.base import every_option
 from ..numerics.blocks import sum_blocks
 from ..numerics.quadrature import Rule
 from .model import Data, logits, with_constant
@@ -23,6 +26,7 @@ class Expectation(NamedTuple):
     log_likelihood: Array
     observed: Array  # (I, K, m + 1) sum over the persons who chose each option of (E[z], 1)
     mass: Array  # (I, Q) expected persons at each node who answered each item; (1, Q) for complete data
+    counts: Array | None  # (I, K, Q) those of them who chose each option; a logistic family needs none
 
 
 def typical_width(shape: tuple[int, ...]) -> float:
@@ -32,37 +36,47 @@ def typical_width(shape: tuple[int, ...]) -> float:
 
 
 def posterior(family: Family, items: Array, data: Data, rule: Rule) -> tuple[Array, Array]:
-    """Each person's weights on the nodes (N, Q), and marginal log-likelihood less the summed intercepts (N,)."""
-    normalisers = family.log_normaliser(logits(items, rule.nodes))
-    summed = data.chosen @ items[..., :-1].reshape(-1, len(rule.nodes))
-    joint = sum((summed[:, k, None] * row for k, row in enumerate(rule.nodes)), jnp.asarray(rule.log_weights))
-    joint -= normalisers.sum(axis=0) if data.answered is None else data.answered @ normalisers
+    """Each person's weights on the nodes (N, Q), and marginal log-likelihood (N,)."""
+    linear, joint = logits(items, rule.nodes), jnp.asarray(rule.log_weights)
+    if isinstance(family, Logistic):
+        first, constant = -family.log_normaliser(linear), data.chosen @ items[..., -1].ravel()
+        summed = data.chosen @ items[..., :-1].reshape(-1, len(rule.nodes))
+        joint = sum((summed[:, k, None] * row for k, row in enumerate(rule.nodes)), joint)
+    else:
+        curves = family.log_probabilities(linear)
+        first, constant = curves[:, 0], jnp.zeros(())
+        joint += data.chosen @ (curves[:, 1:] - curves[:, :1]).reshape(-1, len(joint))
+    joint += first.sum(axis=0) if data.answered is None else data.answered @ first
     peak = joint.max(axis=1, keepdims=True)
     scaled = jnp.exp(joint - peak)
     total = scaled.sum(axis=1, keepdims=True)
-    return scaled / total, (peak + jnp.log(total))[:, 0]
+    return scaled / total, (peak + jnp.log(total))[:, 0] + constant
 
 
 def expectation(family: Family, items: Array, data: Data, rule: Rule, tabulate: bool = True) -> Expectation:
     """The E-step for coefficients on uncorrelated factors."""
     n_factors, n_nodes = rule.nodes.shape
     n_knots = max(2 * n_nodes, 4 * len(items))
+    logistic = isinstance(family, Logistic)
 
     def direct(block: Data) -> tuple[Array, Array, Array, Array]:
         weights, values = posterior(family, items, block, rule)
         answered = block.weight[:, None] if block.answered is None else block.answered
-        moments = block.chosen.T @ (weights @ rule.nodes.T)
-        return block.weight @ values, moments, block.weight @ block.chosen, answered.T @ weights
+        sums = block.chosen.T @ (weights @ rule.nodes.T if logistic else weights)
+        return block.weight @ values, sums, block.weight @ block.chosen, answered.T @ weights
 
-    if tabulate and n_factors == 1 and data.answered is None and len(data.weight) > 2 * n_knots:
-        value, moments, counts, mass = _tabulated(family, items, data, rule, n_knots)
+    tabulate &= n_factors == 1 and data.answered is None and len(data.weight) > 2 * n_knots
+    if tabulate and isinstance(family, Logistic):
+        value, sums, totals, mass = _tabulated(family, items, data, rule, n_knots)
     else:
-        value, moments, counts, mass = sum_blocks(direct, data, n_nodes)
-    observed = jnp.column_stack([moments, counts]).reshape(items.shape)
-    return Expectation(value + counts @ items[..., -1].ravel(), observed, mass)
+        value, sums, totals, mass = sum_blocks(direct, data, n_nodes)
+    observed = jnp.column_stack([sums if logistic else sums @ rule.nodes.T, totals]).reshape(items.shape)
+    return Expectation(value, observed, mass, None if logistic else sums.reshape(len(items), -1, n_nodes))
 
 
-def _tabulated(family: Family, items: Array, data: Data, rule: Rule, n_knots: int) -> tuple[Array, Array, Array, Array]:
+def _tabulated(
+    family: Logistic, items: Array, data: Data, rule: Rule, n_knots: int
+) -> tuple[Array, Array, Array, Array]:
     """With one factor and no missing cell, a person's term is a smooth function of one number. Interpolate it."""
     nodes, slopes = rule.nodes[0], items[..., 0]
     lowest, highest = slopes.min(axis=1, initial=0).sum(), slopes.max(axis=1, initial=0).sum()
@@ -91,18 +105,27 @@ def _tabulated(family: Family, items: Array, data: Data, rule: Rule, n_knots: in
         return totals, means @ block.chosen, block.weight @ block.chosen
 
     totals, moments, counts = sum_blocks(terms, data, slopes.size)
-    return (totals * cubics).sum(), moments, counts, pull_back(totals)[0][None]
+    return (totals * cubics).sum() + counts @ items[..., -1].ravel(), moments, counts, pull_back(totals)[0][None]
 
 
-def fitted(family: Family, items: Array, abilities: Array, mass: Array) -> Array:
-    """What the model expects `Expectation.observed` to be. Observed minus fitted is the gradient."""
-    return (family.probabilities(logits(items, abilities)) * mass[:, None]) @ with_constant(abilities).T
+def expected_gradient(family: Family, items: Array, abilities: Array, expected: Expectation) -> Array:
+    """The gradient of the M-step's objective. At the E-step's own `items` it is that of the log-likelihood too."""
+    linear, design = logits(items, abilities), with_constant(abilities).T
+    if expected.counts is None:
+        return expected.observed - (family.probabilities(linear) * expected.mass[:, None]) @ design
+    return (every_option(expected.counts, expected.mass)[:, :, None] * family.scores(linear)).sum(axis=1) @ design
 
 
-def item_information(family: Family, items: Array, abilities: Array, mass: Array) -> Array:
-    """(I, D, D), D = K (m + 1): the information about each item if `mass` persons were known to be at `abilities`."""
-    design = with_constant(abilities)
-    weighted = family.curvature(logits(items, abilities)) * mass[:, None, None]
+def item_information(family: Family, items: Array, abilities: Array, mass: Array, chosen: Array | None = None) -> Array:
+    """(I, D, D), D = K (m + 1): the information about each item if `mass` persons were known to be at `abilities`.
+
+    It is the observed information if each one's `chosen` is given, and otherwise the expected.
+    """
+    design, linear = with_constant(abilities), logits(items, abilities)
+    if chosen is None:
+        weighted = family.curvature(linear) * mass[:, None, None]
+    else:
+        weighted = family.cell_curvature(linear, chosen, mass)
     blocks = jnp.einsum("iklq,rsq->ikrls", weighted, design[:, None] * design)
     return blocks.reshape(len(items), items[0].size, -1)
 
@@ -111,14 +134,9 @@ def item_information(family: Family, items: Array, abilities: Array, mass: Array
 def conditional(family: Family, items: Array, abilities: Array, chosen: Array, answered: Array) -> Array:
     """The log-likelihood given abilities (m, N), for `chosen` (I, K, N) and `answered` (I, N).
 
-    Samplers spend their time here. So the value takes one logarithm for a product of several cells, and the gradient
-    takes none.
+    Samplers spend their time here, so the gradient is computed without the value and its logarithms.
     """
-    linear = logits(items, abilities)
-    peak, total = family.normaliser(linear)
-    groups = jnp.where(answered > 0, total, 1).reshape(len(items), 8 if total.shape[1] % 8 == 0 else 1, -1)
-    cells = (chosen * linear).sum(axis=1) - answered * peak
-    return cells.sum(axis=0).sum(dtype=float) - jnp.log(groups.prod(axis=1)).sum(axis=0).sum(dtype=float)
+    return family.total(logits(items, abilities), chosen, answered)
 
 
 def _forward(family: Family, *arguments: Array) -> tuple[Array, tuple]:
@@ -127,7 +145,7 @@ def _forward(family: Family, *arguments: Array) -> tuple[Array, tuple]:
 
 def _backward(family: Family, arguments: tuple, cotangent: Array) -> tuple:
     items, abilities, chosen, answered = arguments
-    residual = chosen - answered[:, None] * family.probabilities(logits(items, abilities))
+    residual = family.residuals(logits(items, abilities), chosen, answered)
     by_item = residual @ with_constant(abilities).T
     by_person = jnp.einsum("ikr,ikn->rn", items[..., :-1], residual)
     cotangent = cotangent.astype(items.dtype)

@@ -68,7 +68,7 @@ def switch_off(items: ArrayLike, options: ArrayLike) -> Array:
 
 
 def logits(items: Array, abilities: ArrayLike) -> Array:
-    """(I, K, points) at abilities (m, points). A sum, not a matrix product, so that it fuses with what follows."""
+    """The linear predictors (I, K, points) at abilities (m, points). A sum, so that it fuses with what follows."""
     return sum((items[..., k, None] * row for k, row in enumerate(jnp.asarray(abilities))), items[..., -1:])
 
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,16 +15,28 @@ from ..numerics.truncated import truncated_normal
 from .model import Model
 
 
+class CutNormal(NamedTuple):
+    """A normal cut to an interval, or with no precision a uniform. Given an auxiliary draw, every prior is one."""
+
+    mean: Array | float
+    precision: Array | float
+    lower: Array | float = -math.inf
+    upper: Array | float = math.inf
+
+
+def _unchecked(kind: type, *values: Any) -> Any:
+    instance: Any = object.__new__(kind)
+    instance.__dict__.update(zip((field.name for field in fields(kind)), values, strict=True))
+    return instance
+
+
 class _Checked:
     """A dataclass that checks its fields when a user builds it, and not when JAX rebuilds it from traced values."""
 
     def __init_subclass__(cls) -> None:
-        def rebuild(_: None, values: Any) -> Any:
-            instance = object.__new__(cls)
-            instance.__dict__.update(zip((field.name for field in fields(cls)), values, strict=True))  # type: ignore[arg-type]
-            return instance
-
-        jax.tree_util.register_pytree_node(cls, lambda self: (tuple(vars(self).values()), None), rebuild)
+        jax.tree_util.register_pytree_node(
+            cls, lambda self: (tuple(vars(self).values()), None), lambda _, values: _unchecked(cls, *values)
+        )
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -51,6 +63,9 @@ class Normal(_Checked):
     def draw_between(self, key: Array, lower: Array, upper: Array) -> Array:
         return truncated_normal(key, jnp.asarray(self.mean), jnp.asarray(self.sd), lower, upper)
 
+    def as_cut_normal(self, key: Array, values: Array, mask: Array) -> CutNormal:
+        return CutNormal(self.mean, self.sd**-2)
+
 
 @dataclass(frozen=True)
 class LogNormal(_Checked):
@@ -71,6 +86,13 @@ class LogNormal(_Checked):
         bounds = jnp.log(jnp.maximum(lower, 0)), jnp.log(upper)
         return jnp.exp(truncated_normal(key, jnp.asarray(self.mean), jnp.asarray(self.sd), *bounds))
 
+    def as_cut_normal(self, key: Array, values: Array, mask: Array) -> CutNormal:
+        """Uniform on a slice: the interval where the density is above a uniform share of its present height."""
+        peak = self.mean - self.sd**2
+        drop = 2 * self.sd**2 * jax.random.exponential(key, values.shape)
+        radius = jnp.sqrt((jnp.log(jnp.where(mask, values, 1)) - peak) ** 2 + drop)
+        return CutNormal(0.0, 0.0, jnp.exp(peak - radius), jnp.exp(peak + radius))
+
 
 @dataclass(frozen=True)
 class HalfNormal(_Checked):
@@ -85,6 +107,9 @@ class HalfNormal(_Checked):
 
     def draw_between(self, key: Array, lower: Array, upper: Array) -> Array:
         return truncated_normal(key, jnp.zeros(()), jnp.asarray(self.sd), jnp.maximum(lower, 0), upper)
+
+    def as_cut_normal(self, key: Array, values: Array, mask: Array) -> CutNormal:
+        return CutNormal(0.0, self.sd**-2, lower=0.0)
 
 
 @dataclass(frozen=True)
@@ -102,7 +127,10 @@ class PooledNormal(_Checked):
     def given(self, key: Array, values: Array, mask: Array) -> Normal:
         """Draw the variance from its full conditional, and return the normal prior that has it."""
         shape, scale = self.update(values, mask)
-        return jax.tree.unflatten(jax.tree.structure(Normal()), [0.0, jnp.sqrt(scale / jax.random.gamma(key, shape))])
+        return _unchecked(Normal, 0.0, jnp.sqrt(scale / jax.random.gamma(key, shape)))
+
+    def as_cut_normal(self, key: Array, values: Array, mask: Array) -> CutNormal:
+        return self.given(key, values, mask).as_cut_normal(key, values, mask)
 
     def log_density(self, values: Array, mask: Array) -> Array:
         """With the variance integrated out, which leaves a multivariate t."""
@@ -157,6 +185,15 @@ class Priors(_Checked):
         """The model of Fu and Li (2014): positive slopes, and normal difficulties whose variance is estimated."""
         return cls(slope=HalfNormal(2), difficulty=PooledNormal(2, 2))
 
+    def as_plain(self) -> dict[str, list]:
+        """Each prior as its name and its numbers."""
+        return {name: [type(prior).__name__, *vars(prior).values()] for name, prior in vars(self).items() if prior}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, list]) -> "Priors":
+        kinds: dict[str, Any] = {kind.__name__: kind for kind in (Normal, LogNormal, HalfNormal, PooledNormal, LKJ)}
+        return cls(**{name: kinds[kind](*numbers) for name, (kind, *numbers) in plain.items()})
+
     @property
     def positive(self) -> bool:
         """Whether slopes must be above zero."""
@@ -180,13 +217,21 @@ def scaled_difficulties(values: Array, mask: Array) -> tuple[Array, Array]:
     return values[..., -1] / length, length
 
 
+def _slope_prior(priors: Priors, model: Model, mask: Array) -> Any:
+    """Slopes that sum to zero say less about a pooled variance than their number suggests."""
+    if not isinstance(priors.slope, PooledNormal):
+        return priors.slope
+    surplus = mask[..., :-1].sum() - model.free[..., :-1].sum()
+    return _unchecked(PooledNormal, priors.slope.shape - surplus / 2, priors.slope.scale)
+
+
 def log_prior(priors: Priors, model: Model, x: Array, where: Array | bool = True) -> Array:
     """The log density of the item parameters (of the items `where`) and of the correlations, up to a constant."""
     values, mask = reported(model, x)
     mask &= jnp.reshape(where, (-1, 1, 1))
     total = jnp.zeros((), x.dtype)
     if priors.slope:
-        total += priors.slope.log_density(values[..., :-1], mask[..., :-1])
+        total += _slope_prior(priors, model, mask).log_density(values[..., :-1], mask[..., :-1])
     if priors.intercept:
         total += priors.intercept.log_density(values[..., -1], mask[..., -1])
     if priors.difficulty:
@@ -197,13 +242,43 @@ def log_prior(priors: Priors, model: Model, x: Array, where: Array | bool = True
     return total
 
 
+def unpooled(key: Array, priors: Priors, model: Model, x: Array) -> Priors:
+    """Draw each shared variance from its full conditional. Under the priors that result, items are independent."""
+    (values, mask), keys = reported(model, x), jax.random.split(key)
+    slope, difficulty = _slope_prior(priors, model, mask), None
+    if isinstance(slope, PooledNormal):
+        slope = slope.given(keys[0], values[..., :-1], mask[..., :-1])
+    if priors.difficulty:
+        difficulty = priors.difficulty.given(keys[1], scaled_difficulties(values, mask)[0], mask[..., -1])
+    return _unchecked(Priors, slope, priors.intercept, None, difficulty)
+
+
+def log_prior_by_item(priors: Priors, model: Model, items: Array) -> Array:
+    """(I,), under `unpooled` priors."""
+
+    def alone(options: Any, free: Any, item: Array) -> Array:
+        return log_prior(priors, Model(model.family, False, options[None], free[None]), item.ravel())
+
+    return jax.vmap(alone)(model.options, model.free, items)
+
+
+def cut_normals(key: Array, priors: Priors, items: Array, free: Array) -> CutNormal:
+    """The priors on binary items' slopes and intercept (I, m + 1), with every field in that shape."""
+    assert priors.slope and priors.intercept
+    slope = priors.slope.as_cut_normal(key, items[:, :-1], free[:, :-1])
+    intercept = priors.intercept.as_cut_normal(key, items[:, -1], free[:, -1])
+    return jax.tree.map(lambda a, b: jnp.zeros_like(items).at[:, :-1].set(a).at[:, -1].set(b), slope, intercept)
+
+
 def prior_precision(priors: Priors, model: Model, x: Array, where: Array | bool = True) -> Array:
     """(I, rows, m + 1): roughly the curvature of `log_prior` in each reported coefficient."""
     values, mask = reported(model, x)
     mask &= jnp.reshape(where, (-1, 1, 1))
     precision = jnp.zeros_like(values)
     if priors.slope:
-        precision = precision.at[..., :-1].set(priors.slope.precision(values[..., :-1], mask[..., :-1]))
+        precision = precision.at[..., :-1].set(
+            _slope_prior(priors, model, mask).precision(values[..., :-1], mask[..., :-1])
+        )
     if priors.intercept:
         precision = precision.at[..., -1].set(priors.intercept.precision(values[..., -1], mask[..., -1]))
     return precision

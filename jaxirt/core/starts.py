@@ -63,7 +63,7 @@ def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
         )
         between = 0.9 * scores.T @ scores / data.weight.sum() + 0.1 * jnp.eye(n_factors)
         free_form = correlation.from_root(jnp.linalg.cholesky(between)) if model.correlated else jnp.zeros(0)
-        return join(jnp.where(model.free, items, 0), free_form), moments
+        return join(jnp.where(model.free, items / model.family.unit, 0), free_form), moments
 
     return Starts(*jax.vmap(start)(rough), promising)
 
@@ -104,17 +104,18 @@ def _discriminant(moments: Array, shares: Array, sampled: Array, loads: Array | 
 
 
 def anchored(model: Model, x: np.ndarray, moments: np.ndarray) -> tuple[Model, np.ndarray, np.ndarray]:
-    """Fix the rotation of exploratory factors: the k-th anchor item has no slope on the factors after the k-th.
+    """Fix the rotation of exploratory factors: the k-th anchor has no slope on the factors after the k-th.
 
-    Each anchor is the item that the earlier ones explain least, so the choice is well conditioned.
+    An anchor is one item's slopes, or one nominal option's against the first. Each is the one that the earlier anchors
+    explain least, so the choice is well conditioned.
     """
     if model.correlated or model.n_factors == 1:
         return model, x, moments
     from scipy.linalg import qr
 
     items, free = x.reshape(model.free.shape).copy(), model.free.copy()
-    rotation, _, order = qr(items[:, 0, :-1].T, pivoting=True)
+    rotation, _, order = qr(items[..., :-1].reshape(-1, model.n_factors).T, pivoting=True)
     items[..., :-1] = items[..., :-1] @ rotation
     for k, anchor in enumerate(order[: model.n_factors - 1]):
-        free[anchor, :, k + 1 : -1] = False
+        free.reshape(-1, model.n_factors + 1)[anchor, k + 1 : -1] = False
     return replace(model, free=free), (items * free).ravel(), moments @ rotation

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from ..core.information import block_diagonal, observed_information
-from ..core.likelihood import expectation, fitted
+from ..core.likelihood import expectation, expected_gradient
 from ..core.priors import PooledNormal
 from ..numerics import correlation
 from ..numerics.linalg import inverse
@@ -68,8 +68,8 @@ def _on_correlated_factors(problem: Problem, x: Array, information: Array) -> Ar
     model, data, rule = problem[:3]
     assert rule is not None
     here = model.standardised(x)
-    _, observed, mass = expectation(model.family, here, data, rule)
-    gradient = (observed - fitted(model.family, here, jnp.asarray(rule.nodes), mass)).ravel()
+    expected = expectation(model.family, here, data, rule)
+    gradient = expected_gradient(model.family, here, jnp.asarray(rule.nodes), expected).ravel()
 
     def quadratic(x: Array) -> Array:
         change = (model.standardised(x) - here).ravel()

@@ -18,6 +18,7 @@ from jax.scipy.optimize import OptimizeResults, minimize
 
 from ..core.likelihood import by_item, conditional, posterior
 from ..core.model import join, logits
+from ..families.base import every_option
 from ..numerics.ascent import Method, Point
 from .objective import Problem, penalty, population_step
 
@@ -74,7 +75,7 @@ def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) ->
     def one_item(state: tuple, item: Array) -> tuple[tuple, Array]:
         x, weights = state
         current, mine, seen = items[item][None], chosen[item], answered[item]
-        picks = jnp.concatenate([seen - mine.sum(axis=0, keepdims=True), mine])  # (C, N)
+        picks = every_option(mine[None], seen[None])[0]  # (C, N)
 
         def moved(change: Array) -> Array:
             coefficients, free_form = model.split(x)

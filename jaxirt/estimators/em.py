@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..core.likelihood import fitted, item_information
+from ..core.likelihood import expected_gradient, item_information
 from ..core.model import join
 from ..numerics.ascent import Method, Point
 from .objective import Problem, item_covariance, item_step, penalty, population_step
@@ -18,18 +18,18 @@ def method(problem: Problem) -> Method:
     def propose(point: Point, memory: tuple) -> tuple[Array, tuple]:
         if rule is None:  # nothing is missing, so only the M-step is left
             return point.step, memory
-        nodes, mass = model.unpack(point.x)[1] @ rule.nodes, point.detail.mass
+        nodes, expected = model.unpack(point.x)[1] @ rule.nodes, point.detail.expected
 
         def pull(x: Array) -> Array:
-            """The part of the M-step's gradient that changes with `x`."""
-            expected = fitted(model.family, model.unpack(x)[0], nodes, mass)
-            return jax.grad(penalty, 1)(problem, x) - join(expected, jnp.zeros(model.n_correlations))
+            """The M-step's gradient, up to a constant when the factors are correlated."""
+            by_items = expected_gradient(model.family, model.unpack(x)[0], nodes, expected)
+            return jax.grad(penalty, 1)(problem, x) + join(by_items, jnp.zeros(model.n_correlations))
 
-        observed = point.gradient - pull(point.x)
+        constant = point.gradient - pull(point.x)
 
         def newton(_: int, x: Array) -> Array:
-            information = item_information(model.family, model.unpack(x)[0], nodes, mass)
-            step = item_step(model, item_covariance(problem, x, information), observed + pull(x))
+            information = item_information(model.family, model.unpack(x)[0], nodes, expected.mass)
+            step = item_step(model, item_covariance(problem, x, information), constant + pull(x))
             return x + step / jnp.maximum(1, jnp.abs(step).max())
 
         direction = jax.lax.fori_loop(0, _NEWTON_STEPS, newton, point.x) - point.x

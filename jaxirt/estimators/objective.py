@@ -45,8 +45,8 @@ class Detail(NamedTuple):
     covariance: Array  # (I, D, D) inverse complete-data information, prior included
     moments: Array  # (I, K, m) sum over the persons who chose each option of their ability less its mean on the item
     correlations: Array  # (m, m)
-    mass: Array | None  # as in `Expectation`
-    steepness: Array  # (I,) the range of each item's slopes
+    expected: likelihood.Expectation | None  # None when abilities are known
+    steepness: Array  # (I,) the range of each item's slopes, in logits
     runaway: Array  # (I + 1,)
 
 
@@ -120,7 +120,7 @@ def known_terms(model: Model, items: Array, data: Data) -> tuple[Array, Array, A
         value, gradient = jax.value_and_grad(likelihood.conditional, 1)(
             model.family, items, abilities, chosen, answered
         )
-        return value, gradient, likelihood.item_information(model.family, items, abilities, answered)
+        return value, gradient, likelihood.item_information(model.family, items, abilities, answered, chosen)
 
     return sum_blocks(terms, data, items.shape[0] * items.shape[1] ** 2)
 
@@ -131,10 +131,11 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
     standardised, pull_back = jax.vjp(model.standardised, x)
     if rule is None:
         value, gradient, information = known_terms(model, items, data)
-        moments, mass, spacing = jnp.zeros_like(items[..., :-1]), None, 0.0
+        moments, expected, spacing = jnp.zeros_like(items[..., :-1]), None, 0.0
     else:
-        value, observed, mass = likelihood.expectation(model.family, standardised, data, rule, tabulate)
-        gradient = observed - likelihood.fitted(model.family, standardised, jnp.asarray(rule.nodes), mass)
+        expected = likelihood.expectation(model.family, standardised, data, rule, tabulate)
+        value, observed, mass, _ = expected
+        gradient = likelihood.expected_gradient(model.family, standardised, jnp.asarray(rule.nodes), expected)
         information = likelihood.item_information(model.family, items, root @ rule.nodes, mass)
         takers_mean = mass @ rule.nodes.T / jnp.maximum(mass.sum(axis=1, keepdims=True), 1)
         moments = (observed[..., :-1] - observed[..., -1:] * takers_mean[:, None]) @ root.T
@@ -143,7 +144,7 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
     gradient = model.mask() * (pull_back(gradient)[0] + prior_gradient)
     covariance = item_covariance(problem, x, information)
 
-    slopes = standardised[..., :-1]
+    slopes = model.family.unit * standardised[..., :-1]
     steepness = jnp.linalg.norm(slopes.max(axis=1, initial=0) - slopes.min(axis=1, initial=0), axis=1)
     at_boundary = jnp.any(jnp.abs(model.split(x)[1]) > _BOUNDARY)
     runaway = problem.watched & jnp.append(_running_away(model, steepness, covariance), at_boundary)
@@ -156,7 +157,7 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
         gradient,
         step,
         halt,
-        Detail(value, covariance, moments, root @ root.T, mass, steepness, runaway),
+        Detail(value, covariance, moments, root @ root.T, expected, steepness, runaway),
     )
 
 

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .base import AnyArray, Family
+from .base import AnyArray
+from .logistic import Logistic
 
 
 @dataclass(frozen=True)
-class Nominal(Family):
+class Nominal(Logistic):
     binary = False
     title = "Nominal response model"
 
@@ -22,4 +23,4 @@ class Nominal(Family):
         return centring * options[:, :, None] * options[:, None, 1:]
 
     def from_reported(self, reported: np.ndarray) -> np.ndarray:
-        return reported[:, 1:] - reported[:, :1]
+        return reported[..., 1:, :] - reported[..., :1, :]

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from .base import AnyArray, Family
+from .logistic import Logistic
 
 
 @dataclass(frozen=True)
-class TwoParameter(Family):
+class TwoParameter(Logistic):
     binary = True
     title = "2PL"
 
@@ -24,11 +23,5 @@ class TwoParameter(Family):
         peak = jnp.where(logit > 0, logit, 0)
         return peak, 1 + jnp.exp(logit - 2 * peak)
 
-    def probabilities(self, logits: Array) -> Array:
-        return jax.nn.sigmoid(logits)
-
-    def contrasts(self, options: AnyArray) -> AnyArray:
-        return options[:, 1:, None] * 1.0
-
-    def from_reported(self, reported: np.ndarray) -> np.ndarray:
-        return reported
+    def probabilities(self, linear: Array) -> Array:
+        return jax.nn.sigmoid(linear)

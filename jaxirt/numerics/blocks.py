@@ -35,6 +35,13 @@ def sum_blocks(function: Callable[[Any], Any], rows: Any, cells_per_row: int, ce
     return jax.lax.scan(lambda total, block: (jax.tree.map(jnp.add, total, function(block)), None), zero, blocks)[0]
 
 
+def map_blocks(function: Callable[[Any], Any], rows: Any, cells_per_row: int) -> Any:
+    """Join the rows of `function(block)` over blocks of the leading axis of every array in `rows`."""
+    size = block_size(len(jax.tree.leaves(rows)[0]), cells_per_row)
+    blocks = jax.tree.map(lambda array: array.reshape(-1, size, *array.shape[1:]), rows)
+    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), jax.lax.map(function, blocks))
+
+
 def zeros_like_result(function: Callable[..., Any], *arguments: Any) -> Any:
     """Zeros in the shape of what `function` would return."""
     return jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), jax.eval_shape(function, *arguments))

@@ -27,6 +27,13 @@ class Rule(NamedTuple):
     offset: float  # 0, or 0.5 for the staggered twin
 
 
+class Cloud(NamedTuple):
+    """The integral of f over all space, over (2 pi)^(dimensions / 2), is the sum of f(points) * exp(log_weights)."""
+
+    points: np.ndarray  # (dimensions, S)
+    log_weights: np.ndarray  # (S,)
+
+
 def rules(dimensions: int, width: float, level: int = 0) -> tuple[Rule, Rule] | None:
     """A rule that resolves a peak with standard deviation `width`, and its twin. None if that takes too many nodes.
 
@@ -60,12 +67,16 @@ def _twins(dimensions: int, per_axis: int, reach: float) -> tuple[Rule, Rule]:
 
 
 @lru_cache(maxsize=8)
-def heavy_tailed_points(dimensions: int, count: int = 4096) -> tuple[np.ndarray, np.ndarray]:
-    """Quasi-random points (dimensions, count) from a Student t, and their log density up to a constant."""
+def heavy_tailed_points(dimensions: int, count: int) -> Cloud:
+    """Quasi-random points from a Student t, weighted to be exact for the standard normal's mass and covariance."""
     from scipy import stats
 
     freedom = 12
     uniform = stats.qmc.Sobol(dimensions + 1, rng=0).random(count // 2).T
     half = stats.norm.ppf(uniform[1:]) / np.sqrt(stats.chi2.ppf(uniform[0], freedom) / freedom)
     points = np.concatenate([half, -half], axis=1)
-    return points, -(freedom + dimensions) / 2 * np.log1p((points**2).sum(axis=0) / freedom)
+    squares = (points**2).sum(axis=0)
+    log_ratios = (freedom + dimensions) / 2 * np.log1p(squares / freedom) - squares / 2
+    weights = np.exp(log_ratios) / np.exp(log_ratios).sum()
+    points = np.linalg.solve(np.linalg.cholesky(points * weights @ points.T), points)
+    return Cloud(points, np.log(weights) + (points**2).sum(axis=0) / 2)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..core.integration import Banks
 from ..core.model import ABSENT
 from ..data.reading import read
 from ..design import Design
-from ..errors import announce
-from ..runtime import precise
+from ..errors import announce, whole_number
+from ..runtime import precise, settled_seed
 from . import saving, scores, summary, table
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Arrays(NamedTuple):
-    items: np.ndarray  # (I, K, m + 1) logit coefficients on abilities with mean 0 and variance 1
+    items: np.ndarray  # (I, K, m + 1) coefficients on abilities with mean 0 and variance 1
     active: np.ndarray  # (I,) which items have estimates
     scale: table.Scale
 
@@ -41,18 +42,35 @@ class Calibration:
     def arrays(self) -> Arrays:
         reported, scale = table.unpacked(self.design, self.columns["estimate"])
         active = np.isfinite(reported).all(axis=(1, 2))
+        return Arrays(self._coefficients(reported, active, scale), active, scale)
+
+    def _coefficients(self, reported: np.ndarray, active: np.ndarray, scale: table.Scale) -> np.ndarray:
         items = self.design.family.from_reported(reported).copy()
-        items[..., -1] += (items[..., :-1] * scale.mean).sum(axis=2)
+        items[..., -1] += (items[..., :-1] * scale.mean).sum(axis=-1)
         items[..., :-1] *= scale.sd
-        items[~(self.design.options[:, 1:] & active[:, None])] = [0] * len(self.design.factors) + [ABSENT]
-        return Arrays(items, active, scale)
+        items[..., ~(self.design.options[:, 1:] & active[:, None]), :] = [0] * len(self.design.factors) + [ABSENT]
+        return items
+
+    def _banks(self, count: int) -> Banks:
+        """`count` sets of item parameters. Here they are taken as known, so all are the same."""
+        return Banks(*(np.repeat(each[None], count, axis=0) for each in (self.arrays.items, self.arrays.scale.root)))
+
+    @property
+    def _scoring_banks(self) -> Banks:
+        return self._banks(1)
 
     def score(self, data: Any, method: str = "eap") -> "pd.DataFrame":
         """Each person's ability and its standard error, by "eap", "map", "ml" or "wle". Items are matched by name."""
         with precise():
-            scored, notices = scores.score(self.design, *self.arrays, read(data), method)
+            scored, notices = scores.score(self.design, self._scoring_banks, *self.arrays[1:], read(data), method)
         announce(notices)
         return scored
+
+    def plausible_values(self, data: Any, n_values: int = 5, seed: int | None = None) -> "pd.DataFrame":
+        """Random draws from each person's posterior, in the columns `pv1`, `pv2`, ... The seed is in `.attrs`."""
+        banks = self._banks(whole_number("n_values", n_values, 1, 1000))
+        with precise():
+            return scores.plausible_values(self.design, banks, *self.arrays[1:], read(data), settled_seed(seed))
 
     def save(self, path: str | os.PathLike) -> None:
         """Write a JSON file that `jaxirt.load` opens. An existing file is replaced only once the new one is whole."""

@@ -1,24 +1,39 @@
 """What `sample` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import listing
+from ..core.integration import Banks
+from ..core.priors import Priors
+from ..data.labels import as_list
+from ..data.reading import read
+from ..data.responses import Responses
+from ..encoding import in_design_order
+from ..errors import DataError, announce, listing, whole_number
+from ..runtime import precise, settled_seed
 from ..samplers.diagnostics import MAX_R_HAT, MIN_ESS
-from . import table
+from . import checks, comparison, export, plots, table
 from .calibration import Calibration
+from .draws import difficulty_draws, fingerprint
 from .scores import score_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_QUICK = 20_000_000  # persons times draws, for a log-likelihood that nobody asked for
+_MOST_EXPORTED = 500_000_000
+_MOST_PANELS = 40
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Posterior(Calibration):
-    """Its estimates are posterior means, and `score` treats them as known."""
+    """Its estimates are posterior means. EAP scores and plausible values carry the items' uncertainty.
+
+    Methods that need the sampled responses use those in memory. They are not saved, so after `load` pass `data`.
+    """
 
     n_persons: int
     sampler: str
@@ -30,6 +45,9 @@ class Posterior(Calibration):
     statistics: dict[str, np.ndarray]  # the sampler's own, each (chains, draws)
     ability_moments: np.ndarray  # (2, N, m) means and standard deviations
     persons: "pd.Index"
+    interrupted: bool = False
+    run: dict[str, Any] = field(default_factory=dict)  # the settings and the chains' state, to go on from
+    responses: Responses | None = field(default=None, metadata={"saved": False})
 
     @cached_property
     def abilities(self) -> "pd.DataFrame":
@@ -46,33 +64,139 @@ class Posterior(Calibration):
         heading, conventions = super().facts()
         (chains, draws, _), sampled = self.draws.shape, self.columns["status"] == table.OK
         ess, r_hat = self.columns["ess_bulk"][sampled].min(), self.columns["r_hat"][sampled].max()
+        pooled = [
+            f"Variance of the difficulties {values.mean():.3f} ({values.std():.3f})"
+            for name, (values, _) in self._difficulties.items()
+            if name == "difficulty_variance"
+        ]
         return [
             f"{heading}, {self.n_persons:,} persons; {self.sampler}, {'' if self.converged else 'NOT '}converged",
             f"{chains} chains of {draws:,} draws after {self.warmup:,} of warm-up, thinned by {self.thin}, "
             f"seed {self.seed}. Smallest ESS {ess:,.0f}, largest R-hat {r_hat:.3f}",
             f"Priors: {self.priors}",
+            *pooled,
             conventions,
         ]
 
-    def to_arviz(self) -> Any:
-        """The draws, labelled by item, category and factor, and the sampler's statistics. Needs the `arviz` extra."""
-        import arviz
-        import xarray
+    def extend(
+        self, data: Any = None, *, draws: int | None = None, ess: int | None = None, progress: bool | None = None
+    ) -> "Posterior":
+        """A posterior with `draws` more in each chain (1,000 by default), or as many as `ess` needs."""
+        from ..sampling import extend
 
-        groups = {}
-        for name, rows in self.parameters.groupby("parameter", sort=False):
-            axes = {axis: rows[axis].fillna("").factorize() for axis in table.LABELS[1:] if rows[axis].notna().any()}
-            values = np.full((*self.draws.shape[:2], *(len(labels) for _, labels in axes.values())), np.nan)
-            values[:, :, *(codes for codes, _ in axes.values())] = self.draws[:, :, rows.index.to_numpy()]  # type: ignore[index]
-            labels = {("factors" if name == "correlation" else axis): list(own) for axis, (_, own) in axes.items()}
-            groups[name] = xarray.DataArray(values, labels, ("chain", "draw", *labels))
-        counted = {"chain": range(self.draws.shape[0]), "draw": range(self.draws.shape[1])}
-        statistics = {
-            name: (tuple(counted), values.astype(bool if name == "diverging" else float))
-            for name, values in self.statistics.items()
+        longer = extend(self, self._sampled(data), draws, ess, progress)
+        announce(longer.notices)
+        return longer
+
+    def loo(self, data: Any = None, *, draws: int | None = None) -> comparison.Criterion:
+        """Leave-one-person-out cross-validation, on up to `draws`: 4,000 by default, or 1,000 with several factors."""
+        result = self._criterion("LOO", data, draws)
+        announce(result.notices)
+        return result
+
+    def waic(self, data: Any = None, *, draws: int | None = None) -> comparison.Criterion:
+        """The widely applicable information criterion, on the scale of `loo`."""
+        result = self._criterion("WAIC", data, draws)
+        announce(result.notices)
+        return result
+
+    def predictive_checks(self, data: Any = None, *, draws: int = 1000, seed: int | None = None) -> checks.Checks:
+        """Compare the score distribution, and each two items' correlation, with those of a replicate from each draw."""
+        banks, seed = self._banks(whole_number("draws", draws, 2, 100_000)), self.seed if seed is None else seed
+        with precise():
+            return checks.predictive_checks(
+                self.design, banks, self.arrays.active, self._sampled(data), settled_seed(seed)
+            )
+
+    def plot_trace(self, parameters: Any = None) -> Any:
+        """A matplotlib figure. Name `parameters` like "slope[Item.1]"; by default, the six with the smallest ESS."""
+        return plots.trace(self._named(parameters))
+
+    def plot_rank(self, parameters: Any = None) -> Any:
+        """Each chain's ranks among all the draws, for `parameters` as in `plot_trace`."""
+        return plots.rank(self._named(parameters))
+
+    def to_arviz(self, data: Any = None, *, log_likelihood: bool | None = None) -> Any:
+        """The draws, labelled by item, category and factor, and the sampler's statistics.
+
+        Each person's marginal log-likelihood is added if asked for or, by default, if there is one factor, the
+        responses are at hand, and persons times draws is at most 20 million.
+        """
+        groups: dict[str, dict[str, export.Variable]] = {
+            "posterior": self._difficulties | export.labelled(self.parameters, self.draws),
+            "sample_stats": {
+                name: (values.astype(bool if name == "diverging" else float), {})
+                for name, values in self.statistics.items()
+            },
         }
-        sets = {"posterior": xarray.Dataset(groups, counted), "sample_stats": xarray.Dataset(statistics, counted)}
-        return arviz.InferenceData(**sets) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(sets)
+        size, at_hand = self.n_persons * self._n_draws, data is not None or self.responses is not None
+        if at_hand and size <= _QUICK and len(self.design.factors) == 1 if log_likelihood is None else log_likelihood:
+            if size > _MOST_EXPORTED:
+                raise DataError(f"log_likelihood= would hold over {_MOST_EXPORTED:,} numbers. Use .loo() or .waic().")
+            given = self.design, self._banks(self._n_draws), self.arrays.active, self._sampled(data)
+            with precise():
+                values, persons = comparison.by_person(*given, lambda whole: whole)
+            shaped = values.T.reshape(*self.draws.shape[:2], -1)
+            groups["log_likelihood"] = {"responses": (shaped, {"person": persons.to_numpy()})}
+        return export.inference_data(groups)
+
+    @property
+    def _n_draws(self) -> int:
+        return self.draws.shape[0] * self.draws.shape[1]
+
+    def _banks(self, count: int) -> Banks:
+        """Draws spread evenly through the chains."""
+        rows = self.draws.reshape(self._n_draws, -1)[np.arange(count) * self._n_draws // count]
+        reported, scale = table.unpacked(self.design, rows)
+        return Banks(self._coefficients(reported, self.arrays.active, self.arrays.scale), scale.root)
+
+    @cached_property
+    def _scoring_banks(self) -> Banks:
+        """Moved onto the mean of all the draws, which removes most of the error of using a few."""
+        items, roots = self._banks(int(np.clip(100_000 // self.n_persons, 100, 500)))  # small samples leave more doubt
+        return Banks(items - items.mean(axis=0) + self.arrays.items, roots)
+
+    @cached_property
+    def _difficulties(self) -> dict[str, export.Variable]:
+        """Under a prior on difficulties: their variance and, with several factors, their values on each."""
+        prior = Priors.from_plain(self.run.get("priors", {})).difficulty
+        if prior is None:
+            return {}
+        variance, values = difficulty_draws(prior, table.unpacked(self.design, self.draws)[0][..., 0, :], self.seed)
+        by_factor = {"difficulty": (values, {"item": list(self.design.items), "factor": list(self.design.factors)})}
+        return {"difficulty_variance": (variance, {})} | (by_factor if len(self.design.factors) > 1 else {})
+
+    def _criterion(self, name: str, data: Any, draws: int | None) -> comparison.Criterion:
+        default = 4000 if len(self.design.factors) == 1 else 1000
+        banks = self._banks(min(self._n_draws, default if draws is None else whole_number("draws", draws, 25)))
+        with precise():
+            return comparison.criterion(name, self.design, banks, self.arrays.active, self._sampled(data))
+
+    def _sampled(self, data: Any) -> Responses:
+        """The responses that were sampled, with their items in the design's order."""
+        if data is None:
+            if self.responses is None:
+                raise DataError("A saved posterior holds no responses. Pass the ones that were sampled as data=.")
+            return self.responses
+        responses = in_design_order(self.design, read(data), self.arrays.active)
+        digest = fingerprint(self.design, responses)
+        if len(responses) != len(self.persons) or self.run.get("responses", digest) != digest:
+            raise DataError(
+                f"{responses.source} does not hold the responses that were sampled. It needs the same persons, in the "
+                "same order, read with the same missing= and key=."
+            )
+        return responses
+
+    def _named(self, parameters: Any) -> dict[str, np.ndarray]:
+        sampled = np.flatnonzero(self.columns["status"] == table.OK)
+        labels = table.row_labels(self.design)
+        rows = {table.row_name(labels[row]): row for row in sampled[np.argsort(self.columns["ess_bulk"][sampled])]}
+        names = list(rows)[:6] if parameters is None else list(map(str, as_list(parameters)))
+        if unknown := [name for name in names if name not in rows]:
+            raise DataError(f"parameters=: {listing(unknown)} was not sampled. Choose from {listing(rows)}.")
+        if not 0 < len(names) <= _MOST_PANELS:
+            raise DataError(f"parameters= must name from 1 to {_MOST_PANELS} parameters.")
+        return {name: self.draws[:, :, rows[name]] for name in names}
 
 
 def unmixed(columns: dict[str, np.ndarray]) -> np.ndarray:
@@ -88,5 +212,5 @@ def unmixed_notice(labels: list[tuple[str | None, ...]], columns: dict[str, np.n
         f"ESS {min(columns['ess_bulk'][row], columns['ess_tail'][row]):.0f})"
         for row in unmixed(columns)
     ]
-    advice = f"Each needs R-hat below {MAX_R_HAT} and ESS of {MIN_ESS}: raise draws= or thin=."
+    advice = f"Each needs R-hat below {MAX_R_HAT} and ESS of {MIN_ESS}: raise draws= or thin=, or set ess=."
     return [f"Not converged: the chains have not mixed for {listing(worst, 4)}. {advice}"] if worst else []

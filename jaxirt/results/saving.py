@@ -19,7 +19,7 @@ from ..design import Design
 from ..errors import DataError
 from . import table
 
-FORMAT, VERSION = "jaxirt", 1
+FORMAT, VERSION = "jaxirt", 2
 
 
 def write_whole(path: Path, content: str) -> None:
@@ -47,7 +47,7 @@ def save(result: Any, path: str | os.PathLike) -> None:
     columns = {name: [_number(value) for value in values.tolist()] for name, values in result.columns.items()}
     columns["status"] = [table.STATUSES[status] for status in result.columns["status"]]
     rows = zip(table.row_labels(design), zip(*columns.values(), strict=True), strict=True)
-    others = [field.name for field in fields(result) if field.name not in ("design", "columns")]
+    saved = [field.name for field in fields(result) if field.metadata.get("saved", True)]
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -55,7 +55,7 @@ def save(result: Any, path: str | os.PathLike) -> None:
         "design": {field.name: getattr(design, field.name) for field in fields(design)}
         | {"loads": design.loads.tolist()},
         "parameters": [dict(zip([*table.LABELS, *columns], labels + values, strict=True)) for labels, values in rows],
-        "details": {name: getattr(result, name) for name in others},
+        "details": {name: getattr(result, name) for name in saved if name not in ("design", "columns")},
     }
     write_whole(Path(path), json.dumps(document, default=_packed, ensure_ascii=False, allow_nan=False) + "\n")
 

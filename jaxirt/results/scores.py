@@ -1,42 +1,35 @@
-"""A table of abilities for labelled responses."""
+"""Tables of abilities for labelled responses."""
 
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
-from ..core import scoring
-from ..core.likelihood import typical_width
-from ..core.model import Data
+from ..core import integration, scoring
+from ..core.integration import Banks
 from ..data.responses import Responses
 from ..design import Design
-from ..encoding import NEVER, answered_cells, check_labels, columns_in, encoded, option_codes
+from ..encoding import matched
 from ..errors import choice
-from ..numerics.quadrature import MAX_DIMENSIONS, heavy_tailed_points, rules
+from ..numerics.random import fast_key
 from .table import Scale
 
 if TYPE_CHECKING:
     import pandas as pd
 
 METHODS = ("eap", "map", "ml", "wle")
-_MOST_NODES = 20_000  # beyond which importance sampling is the cheaper way to the same accuracy
 
 
 def score(
-    design: Design, items: np.ndarray, active: np.ndarray, scale: Scale, responses: Responses, method: str
+    design: Design, banks: Banks, active: np.ndarray, scale: Scale, responses: Responses, method: str
 ) -> tuple["pd.DataFrame", list[str]]:
-    """The scores, and notices about those that are not finite."""
+    """The scores, and notices about those that are not finite. EAP mixes over the banks; the rest use their mean."""
     method = choice("method", method, METHODS)
-    columns = columns_in(design, responses)
-    items, active = items[columns], active[columns]
-    check_labels(design, responses, columns, active)
-    wanted = np.where(active[:, None], option_codes(design, responses, columns)[:, 1:], NEVER)
-    present, answered = answered_cells(responses, active)
-    data = encoded(responses.codes, wanted, present, answered)
+    columns, data, present = matched(design, responses, active)
+    banks = banks._replace(items=banks.items[:, columns])
     if method == "eap":
-        estimates = _eap(design, items, scale.root, data)
+        estimates = integration.eap(design.family, banks, data, integration.rule_for(design.family, banks))
     else:
-        estimates = scoring.modes(design.family, method, items, scale.root, data)
+        estimates = scoring.modes(design.family, method, banks.items.mean(axis=0), scale.root, data)
     theta, se = (
         np.where(present[:, None], np.asarray(part)[: len(present)], prior) for prior, part in enumerate(estimates)
     )
@@ -51,16 +44,22 @@ def score(
     return score_table(design, scale.mean + scale.sd * theta, scale.sd * se, responses.persons), notices
 
 
-def _eap(design: Design, items: np.ndarray, root: np.ndarray, data: Data) -> tuple[jax.Array, jax.Array]:
-    """On a grid fine enough for the best-measured person possible, so that no score depends on who else is scored."""
-    m = len(root)
-    if m <= MAX_DIMENSIONS and (coarse := rules(m, 1.0)):
-        width = float(scoring.narrowest_posterior(design.family, items, root, coarse[0]))
-        width = min(width, typical_width(items.shape), 2 / np.abs(items[..., :-1]).max(initial=1))
-        fine = rules(m, width, level=int(m == 1))
-        if fine and len(fine[0].log_weights) <= _MOST_NODES:
-            return scoring.eap_on_grid(design.family, items, root, data, fine[0])
-    return scoring.eap_by_importance(design.family, items, root, data, *heavy_tailed_points(m))
+def plausible_values(
+    design: Design, banks: Banks, active: np.ndarray, scale: Scale, responses: Responses, seed: int
+) -> "pd.DataFrame":
+    """One set of values for each bank."""
+    import pandas as pd
+
+    columns, data, _ = matched(design, responses, active)
+    sets = []
+    for number, (items, root) in enumerate(zip(*banks, strict=True)):
+        key = fast_key(np.random.SeedSequence([seed, 4, number]).generate_state(2))
+        standard = np.asarray(integration.plausible_values(design.family, key, items[columns], root, data))
+        sets.append(scale.mean + scale.sd * standard[: len(responses)])
+    names = [f"pv{number + 1}{suffix}" for number in range(len(sets)) for suffix in design.suffixes]
+    values = pd.DataFrame(np.hstack(sets), index=responses.persons, columns=names)
+    values.attrs["seed"] = seed
+    return values
 
 
 def score_table(design: Design, theta: np.ndarray, se: np.ndarray, persons: "pd.Index") -> "pd.DataFrame":

@@ -77,14 +77,13 @@ def rows(design: Design, reported: np.ndarray, difficulty: np.ndarray, scale: np
 
 
 def unpacked(design: Design, values: np.ndarray) -> tuple[np.ndarray, Scale]:
-    """The coefficients and the scale from one value for each row."""
-    shown, m, pairs = _shown(design), len(design.factors), _pairs(design)
-    by_item = np.zeros(shown.shape)
-    by_item[shown], rest = np.split(values, [shown.sum()])
-    correlations = np.eye(m)
-    correlations[*pairs] = correlations[*pairs[::-1]] = rest[: pairs.shape[1]]
-    scale = Scale(correlations, *rest[pairs.shape[1] :].reshape(2, m)) if design.own_scale else Scale(correlations)
-    return by_item[:, :-1].reshape(len(shown), m + 1, -1).swapaxes(1, 2), scale
+    """The coefficients and the scale from a value for each row. Both keep any leading axes of `values`."""
+    shown, m, pairs, leading = _shown(design), len(design.factors), _pairs(design), values.shape[:-1]
+    by_item, correlations = np.zeros((*leading, *shown.shape)), np.tile(np.eye(m), (*leading, 1, 1))
+    by_item[..., shown], between, own = np.split(values, np.cumsum([shown.sum(), pairs.shape[1]]), axis=-1)
+    correlations[..., *pairs] = correlations[..., *pairs[::-1]] = between
+    scale = Scale(correlations, own[..., :m], own[..., m:]) if design.own_scale else Scale(correlations)
+    return by_item[..., :-1].reshape(*leading, len(shown), m + 1, -1).swapaxes(-1, -2), scale
 
 
 def row_labels(design: Design) -> list[tuple[str | None, ...]]:

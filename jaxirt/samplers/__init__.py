@@ -1,23 +1,42 @@
-"""Markov chain samplers, one a file. `chains.run` drives them all."""
+"""Markov chain samplers, one a file. `chains.Run` drives them all.
+
+A sampler's state is a NamedTuple with a `.position`, and a `.memory` for whatever `init` cannot rebuild from that.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 from jax import Array
 
-from . import split_hmc, uniform
+from . import albert, joint_metropolis, metropolis, nuts, population, rejection, split_hmc, uniform
 from .approximation import Approximation
 from .target import Position, Target
 
 
 class Sampler(NamedTuple):
     title: str
-    init: Callable[[Target, Approximation, Position], Any]  # gives a state, which has a `.position`
+    init: Callable[[Target, Approximation, Position], Any]
     step: Callable[[Array, Target, Approximation, Any, Array], tuple[Any, dict[str, Array]]]  # last: still tuning?
-    binary_only: bool
+    whitened: bool = False  # it moves in the coordinates of `approximation`
+    joint_moves: bool = False  # each sweep ends by shifting and scaling abilities and items together
+    only_model: str | None = None
+    takes_difficulty_prior: bool = True
+
+    def sweep(self, key: Array, target: Target, approximation: Approximation, state: Any, tuning: Array) -> tuple:
+        own, joint = jax.random.split(key)
+        state, statistics = self.step(own, target, approximation, state, tuning)
+        if self.joint_moves:
+            state = state._replace(position=population.joint_moves(joint, target, state.position))
+        return state, statistics
 
 
 SAMPLERS = {
-    "auto": Sampler("split HMC", split_hmc.init, split_hmc.step, False),
-    "uniform": Sampler("uniform-augmentation Gibbs", uniform.init, uniform.step, True),
+    "auto": Sampler("split HMC", split_hmc.init, split_hmc.step, whitened=True),
+    "uniform": Sampler("uniform-augmentation Gibbs", uniform.init, uniform.step, only_model="2pl"),
+    "metropolis": Sampler("Metropolis within Gibbs", metropolis.init, metropolis.step, joint_moves=True),
+    "joint-metropolis": Sampler("joint Metropolis", joint_metropolis.init, joint_metropolis.step, whitened=True),
+    "rejection": Sampler("rejection within Gibbs", population.init, rejection.step, False, True, "2pl", False),
+    "albert": Sampler("Albert's Gibbs sampler", population.init, albert.step, False, True, "normal-ogive", False),
+    "nuts": Sampler("NUTS", nuts.init, nuts.step, whitened=True),
 }

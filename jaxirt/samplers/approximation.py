@@ -41,7 +41,7 @@ class Approximation(NamedTuple):
 def ability_normals(target: Target, cells: Cells, x: Array) -> tuple[Triangle, list[Array]]:
     """Each person's L, and L' mean."""
     m, dtype = target.model.n_factors, cells.weights.dtype
-    items, prior = target.model.split(x)[0].astype(dtype), ability_precision(target.model, x).astype(dtype)
+    items, prior = target.model.split(x)[0].astype(dtype), ability_precision(target, x).astype(dtype)
     pairs = [(r, s) for r in range(m) for s in (*range(r + 1), m)]
     products = jnp.stack([(items[:, :, None, r] * items[:, None, :, s]).ravel() for r, s in pairs])
     sums = dict(zip(pairs, products @ cells.weights, strict=True))
@@ -50,7 +50,8 @@ def ability_normals(target: Target, cells: Cells, x: Array) -> tuple[Triangle, l
     return root, solve_lower(root, [pulls[r] - sums[r, m] for r in range(m)])
 
 
-def _shifted(root: Triangle, centred: list[Array], z: Array) -> Array:
+def abilities_at(root: Triangle, centred: list[Array], z: Array) -> Array:
+    """The abilities (m, N) that are z standard deviations from the means of `ability_normals`."""
     return jnp.stack(solve_upper(root, [mean + row for mean, row in zip(centred, z, strict=True)]))
 
 
@@ -58,7 +59,7 @@ def log_density(target: Target, cells: Cells, free: Array, z: Array) -> tuple[Ar
     """The log posterior of the unbounded item parameters and z (m, N), and the position that they stand for."""
     x, log_jacobian = constrained(target, free)
     root, centred = ability_normals(target, cells, x)
-    abilities = _shifted(root, centred, z)
+    abilities = abilities_at(root, centred, z)
     log_jacobian -= sum(jnp.log(row[-1]) for row in root).sum(dtype=float)  # type: ignore[union-attr]
     return log_posterior(target, x, abilities) + log_jacobian, Position(x, abilities)
 
@@ -85,14 +86,13 @@ def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
     points = jnp.asarray(np.sqrt(m) * np.concatenate([np.eye(m), -np.eye(m)]), items.dtype)
 
     def add(totals: tuple, z: Array) -> tuple[tuple, None]:
-        linear = logits(items, _shifted(root, centred, z))
-        return (totals[0] + family.probabilities(linear), totals[1] + family.curvature(linear)), None
+        linear = logits(items, abilities_at(root, centred, z))
+        new = family.residuals(linear, *answers), family.cell_curvature(linear, *answers)
+        return (totals[0] + new[0] / len(points), totals[1] + new[1] / len(points)), None
 
-    zero = jnp.zeros_like(target.chosen)
-    totals = jax.lax.scan(add, (zero, zero[:, None] * zero[:, :, None]), points)[0]
-    share = target.answered[:, None] / len(points)
-    weights, at_mean = totals[1] * share[:, None], logits(live, _shifted(root, centred, 0 * points[0]))
-    responses = target.chosen - totals[0] * share + (weights * at_mean[:, None]).sum(axis=2)
+    zero, answers = jnp.zeros_like(target.chosen), (target.chosen, target.answered)
+    residuals, weights = jax.lax.scan(add, (zero, zero[:, None] * zero[:, :, None]), points)[0]
+    responses = residuals + (weights * logits(live, abilities_at(root, centred, 0 * points[0]))[:, None]).sum(axis=2)
     new = Cells(weights.reshape(cells.weights.shape), responses.reshape(cells.responses.shape))
     # Half steps, because Newton's method can overshoot and cycle on steep items.
     return jax.tree.map(lambda old, fresh: (old + fresh) / 2, cells, new)
@@ -116,10 +116,14 @@ def _noise(target: Target) -> np.ndarray:
     return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), shape)
 
 
-def _climbed(target: Target, x: np.ndarray) -> tuple[float, Cells, np.ndarray]:
-    """Alternate between the cells and the item parameters. Return the height reached, and both."""
+def _no_cells(target: Target) -> Cells:
     n_items, n_logits, n_persons = target.chosen.shape
-    cells = Cells(*(np.zeros((n_items * size, n_persons), np.float32) for size in (n_logits**2, n_logits)))  # type: ignore[arg-type]
+    return Cells(*(np.zeros((n_items * size, n_persons), np.float32) for size in (n_logits**2, n_logits)))  # type: ignore[arg-type]
+
+
+def _climbed(target: Target, x: np.ndarray) -> tuple[float, np.ndarray]:
+    """Alternate between the cells and the item parameters. Return the height reached, and those parameters."""
+    cells, n_persons = _no_cells(target), target.answered.shape[1]
     free, z, unit, height = unconstrained(target, x), _noise(target), 2 / np.sqrt(n_persons), -np.inf
 
     def depth(step: np.ndarray) -> tuple[float, np.ndarray]:
@@ -132,19 +136,19 @@ def _climbed(target: Target, x: np.ndarray) -> tuple[float, Cells, np.ndarray]:
         free, gain, height = free + unit * found.x, -found.fun - height, -found.fun
         if abs(gain) < 0.5:
             break
-    return height, cells, free
+    return height, free
 
 
 def approximate(starts: Sequence[tuple[Target, np.ndarray]]) -> tuple[Target, Approximation]:
     """Climb from each start, and approximate the posterior around the highest."""
     climbs = ((target, *_climbed(target, x)) for target, x in starts)
-    target, _, cells, free = max(climbs, key=lambda climb: climb[1])
-    return target, centred_on(target, cells, free)
+    target, _, free = max(climbs, key=lambda climb: climb[1])
+    return target, centred_on(target, free)
 
 
-def centred_on(target: Target, cells: Cells, centre: np.ndarray) -> Approximation:
-    """Bring the cells up to date, and measure the curvature in the item parameters."""
-    cells, z = _settled(target, cells, centre, 6), _noise(target)
+def centred_on(target: Target, centre: np.ndarray) -> Approximation:
+    """Settle the cells, and measure the curvature in the item parameters. A saved centre is enough to repeat this."""
+    cells, z = _settled(target, _no_cells(target), centre, 20), _noise(target)
     here = _average(target, cells, centre, z)[1]
     curvature = np.empty((len(centre), len(centre)))
     for index, row in enumerate(curvature):

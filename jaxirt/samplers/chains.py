@@ -1,7 +1,7 @@
-"""The one chain driver: dispersed starts, warm-up, thinning, and running summaries of ability.
+"""The one chain driver: dispersed starts, warm-up, thinning, running summaries of ability, and checkpoints.
 
-Chains advance in short compiled stretches, so a run shows progress and can be interrupted. Each random key depends only
-on the seed, the chain and the sweep, so the draws do not depend on where the stretches end.
+Chains advance together in short compiled stretches, so a run shows progress and can be interrupted. Each random key
+depends only on the seed, the chain and the sweep, so the draws do not depend on where the stretches end.
 """
 
 import os
@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from threading import Event
 from typing import Any, NamedTuple
 
 import jax
@@ -18,31 +17,41 @@ import numpy as np
 from jax import Array
 
 from ..numerics.blocks import zeros_like_result
+from ..numerics.random import fast_key
 from ..runtime import precise
 from . import Sampler
+from .alignment import Symmetry, aligned
 from .approximation import Approximation, centred_on, dispersed
-from .target import Position, Target, constrained, facing, unconstrained
+from .target import Position, Target, constrained, unconstrained
 
 _MOST_DRAWS = 250  # in one stretch
-_SECONDS = 0.3  # that a stretch should last
+_SECONDS = 0.4  # that a stretch should last
 _FEWEST_TO_RECENTRE = 40  # warm-up draws
 
 
-class Chains(NamedTuple):
+class Draws(NamedTuple):
     x: np.ndarray  # (chains, draws, P)
     statistics: dict[str, np.ndarray]  # each (chains, draws)
-    mean: np.ndarray  # (m, N) of ability, over all chains and draws
-    sd: np.ndarray
+    sums: np.ndarray  # (2, m, N) of ability and of its square, over all chains and draws
 
 
-@partial(jax.jit, static_argnames=("sampler", "symmetric"))
+class Checkpoint(NamedTuple):
+    """With the target, all that is needed to go on."""
+
+    centre: np.ndarray  # of the approximation
+    x: np.ndarray  # (chains, P)
+    abilities: np.ndarray  # (chains, m, N)
+    memory: np.ndarray  # (chains, any) each state's own, flattened
+
+
+@partial(jax.jit, static_argnames=("sampler", "symmetry"))
 def stretch(
     sampler: Sampler,
-    symmetric: bool,
+    symmetry: Symmetry,
     target: Target,
     approximation: Approximation,
     states: Any,
-    keys: Array,
+    seeds: Array,
     plan: Array,
 ) -> tuple[Any, tuple, Array]:
     """Advance some chains. `plan` is the first draw's number, how many to make, the thinning, and whether to tune.
@@ -51,7 +60,7 @@ def stretch(
     """
     first, count, thin, tuning = plan
     reference = constrained(target, approximation.centre)[0]
-    step = jax.jit(sampler.step, inline=True)  # traced once, for its shapes and for the loop
+    step = jax.jit(sampler.sweep, inline=True)  # traced once, for its shapes and for the loop
 
     def chain(state: Any, key: Array) -> tuple[Any, tuple, Array]:
         blank = zeros_like_result(step, key, target, approximation, state, tuning > 0)[1]
@@ -62,78 +71,95 @@ def stretch(
                 return step(own, target, approximation, current[0], tuning > 0)
 
             state, statistics = jax.lax.fori_loop(0, thin, sweep, (carried[0], blank))
-            x, abilities = facing(target, state.position, reference) if symmetric else state.position
+            x, abilities = aligned(symmetry, target, state.position, reference)
             kept = jax.tree.map(lambda store, new: store.at[index].set(new), carried[1], (x, statistics))
             return state, kept, carried[2] + jnp.stack([abilities, abilities.astype(float) ** 2])
 
         store = jax.tree.map(lambda one: jnp.zeros((_MOST_DRAWS, *one.shape), one.dtype), (reference, blank))
         return jax.lax.fori_loop(0, count, draw, (state, store, jnp.zeros((2, *state.position.abilities.shape))))
 
-    return jax.vmap(chain)(states, keys)
+    return jax.vmap(chain)(states, fast_key(seeds))
 
 
-def run(
-    sampler: Sampler,
-    target: Target,
-    approximation: Approximation,
-    *,
-    chains: int,
-    warmup: int,
-    draws: int,
-    thin: int,
-    seed: int,
-    progress: Callable[[int], object],
-) -> Chains:
-    """Run all the chains. `progress` is told of each batch of draws."""
-    keys = np.array([np.random.SeedSequence([seed, 2, chain]).generate_state(2) for chain in range(chains)])
-    positions = [dispersed(target, approximation, np.random.default_rng([seed, 3, chain])) for chain in range(chains)]
-    # An accelerator runs every chain in one batch. A CPU takes one batch on each core.
-    cores = (os.cpu_count() or 1) if jax.default_backend() == "cpu" else 1
-    groups = np.arange(chains).reshape(max(n for n in range(1, min(cores, chains) + 1) if chains % n == 0), -1)
-    stop = Event()
+def _joined(parts: Sequence, axis: int) -> Any:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *parts)
 
-    def started(positions: list[Position]) -> Sequence:
-        states = [sampler.init(target, approximation, position) for position in positions]
-        return [jax.tree.map(lambda *leaves: np.stack(leaves), *(states[chain] for chain in group)) for group in groups]
 
-    def advance(first: int, count: int, tuning: bool, states: Any, group: np.ndarray) -> tuple:
-        kept, sums, done, size = [], 0, 0, 1
-        with precise():
-            while done < count and not stop.is_set():
-                size, began = min(size, count - done), time.perf_counter()
-                plan = np.array([first + done, size, thin, tuning])
-                states, new, more = jax.device_get(
-                    stretch(sampler, target.priors.symmetric, target, approximation, states, keys[group], plan)
-                )
-                kept.append(jax.tree.map(lambda store, size=size: store[:, :size].copy(), new))
-                sums, done = sums + more.sum(axis=0), done + size
-                progress(size * len(group))
-                size = int(np.clip(size * _SECONDS / (time.perf_counter() - began), 1, _MOST_DRAWS))
-        return states, jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *kept), sums
+class Run:
+    """Chains in progress. Begin with `warm_up` or `resume`. `progress` is told of each batch of draws."""
 
-    def phase(first: int, count: int, tuning: bool, states: Sequence) -> tuple:
-        with ThreadPoolExecutor(len(groups)) as pool:
+    def __init__(
+        self,
+        sampler: Sampler,
+        symmetry: Symmetry,
+        target: Target,
+        chains: int,
+        thin: int,
+        seed: int,
+        progress: Callable[[int], object],
+    ) -> None:
+        self.sampler, self.symmetry, self.target = sampler, symmetry, target
+        self.chains, self.thin, self.seed, self.progress = chains, thin, seed, progress
+        self.done, self.interrupted, self._size = 0, False, 1
+        self._states: Any = None  # of all the chains, stacked
+        # An accelerator runs every chain in one batch. A CPU takes one batch on each core.
+        cores = (os.cpu_count() or 1) if jax.default_backend() == "cpu" else 1
+        self._groups = np.arange(chains).reshape(max(n for n in range(1, cores + 1) if chains % n == 0), -1)
+
+    def warm_up(self, approximation: Approximation, count: int) -> None:
+        generators = (np.random.default_rng([self.seed, 3, chain]) for chain in range(self.chains))
+        self._place(approximation, [dispersed(self.target, approximation, each) for each in generators])
+        if self.sampler.whitened and count >= _FEWEST_TO_RECENTRE:
+            x = self.advance(count // 2, tuning=True).x
+            centre = unconstrained(self.target, x[:, count // 8 :]).mean(axis=(0, 1))
+            self._place(centred_on(self.target, centre), list(map(Position, *self._states.position)))
+        if count:
+            self.advance(count - self.done, tuning=True)
+
+    def checkpoint(self) -> Checkpoint:
+        leaves = [leaf.reshape(self.chains, -1) for leaf in jax.tree.leaves(self._states.memory)]
+        (x, abilities), none = self._states.position, np.zeros((self.chains, 0))
+        return Checkpoint(self._approximation.centre, x, abilities, np.hstack([none, *leaves]))
+
+    def resume(self, checkpoint: Checkpoint, done: int) -> None:
+        """Go on from a checkpoint made after `done` draws, warm-up included."""
+        centre, x, abilities, memory = checkpoint
+        self._place(centred_on(self.target, centre), list(map(Position, x, abilities.astype("float32"))))
+        leaves, structure = jax.tree.flatten(self._states.memory)
+        parts = np.split(memory, np.cumsum([leaf[0].size for leaf in leaves], dtype=int), axis=1)
+        saved = [part.reshape(leaf.shape).astype(leaf.dtype) for leaf, part in zip(leaves, parts, strict=False)]
+        self._states, self.done = self._states._replace(memory=jax.tree.unflatten(structure, saved)), done
+
+    def _place(self, approximation: Approximation, positions: list[Position]) -> None:
+        states = [self.sampler.init(self.target, approximation, position) for position in positions]
+        self._approximation, self._states = approximation, jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+
+    def advance(self, count: int, tuning: bool = False) -> Draws:
+        """Make `count` more draws. Ctrl-C, once past warm-up, sets `interrupted` and gives those already made."""
+        seeds = np.array([np.random.SeedSequence([self.seed, 2, n]).generate_state(2) for n in range(self.chains)])
+
+        def batch(states: Any, plan: np.ndarray, group: np.ndarray) -> tuple:
+            own = jax.tree.map(lambda leaf: leaf[group], states)
+            with precise():
+                ran = stretch(self.sampler, self.symmetry, self.target, self._approximation, own, seeds[group], plan)
+                return jax.device_get(ran)
+
+        # One tuple, replaced in one step, so that an interruption finds the states, draws and sums in agreement.
+        so_far: tuple = self._states, (), 0, 0
+        with ThreadPoolExecutor(len(self._groups)) as pool:
             try:
-                states, kept, sums = zip(*pool.map(partial(advance, first, count, tuning), states, groups), strict=True)
-            except BaseException:
-                stop.set()
-                raise
-        return states, *jax.tree.map(lambda *parts: np.concatenate(parts), *kept), sum(sums)
-
-    states, early = started(positions), warmup // 2 if warmup >= _FEWEST_TO_RECENTRE else 0
-    if early:
-        states, x, _, _ = phase(0, early, True, states)
-        positions = [
-            jax.tree.map(lambda leaf, at=at: leaf[at], each.position)
-            for each in states
-            for at in range(groups.shape[1])
-        ]
-        approximation = centred_on(
-            target, approximation.cells, unconstrained(target, x[:, early // 4 :]).mean(axis=(0, 1))
-        )
-        states = started(positions)
-    if warmup:
-        states = phase(early, warmup - early, True, states)[0]
-    _, x, statistics, sums = phase(warmup, draws, False, states)
-    mean, square = sums / (chains * draws)
-    return Chains(x, statistics, mean, np.sqrt(np.maximum(square - mean**2, 0)))
+                while (made := so_far[3]) < count:
+                    size, began = min(self._size, count - made), time.perf_counter()
+                    plan = np.array([self.done + made, size, self.thin, tuning])
+                    states, new, sums = _joined(list(pool.map(partial(batch, so_far[0], plan), self._groups)), 0)
+                    new = jax.tree.map(lambda store, size=size: store[:, :size].copy(), new)
+                    so_far = states, (*so_far[1], new), so_far[2] + sums.sum(axis=0), made + size
+                    self._size = int(np.clip(size * _SECONDS / (time.perf_counter() - began), 1, _MOST_DRAWS))
+                    self.progress(size * self.chains)
+            except KeyboardInterrupt:
+                if tuning or not so_far[3]:
+                    raise
+                self.interrupted = True
+        self._states, kept, sums, made = so_far
+        self.done += made
+        return Draws(*_joined(kept, 1), sums)  # type: ignore[call-arg]

@@ -13,38 +13,37 @@ from reference import values
 
 import jaxirt
 from jaxirt.core.information import observed_information
-from jaxirt.core.likelihood import by_item, conditional, expectation, fitted
+from jaxirt.core.likelihood import by_item, conditional, expectation, expected_gradient
 from jaxirt.core.model import Data
 from jaxirt.families import FAMILIES, Family
 from jaxirt.numerics.quadrature import rules
 from jaxirt.runtime import precise
 
 
-def plain_conditional(items, nodes, codes):
+def plain_conditional(family, items, nodes, codes):
     """(persons, nodes)."""
-    logits = jnp.pad(items[..., :-1] @ nodes + items[..., -1:], ((0, 0), (1, 0), (0, 0)))
-    return jnp.einsum("nic,icq->nq", jax.nn.one_hot(codes, logits.shape[1]), jax.nn.log_softmax(logits, axis=1))
-
-
-def plain_marginal(items, rule, codes):
-    return jax.nn.logsumexp(plain_conditional(items, rule.nodes, codes) + rule.log_weights, axis=1).sum()
+    linear = jnp.pad(items[..., :-1] @ nodes + items[..., -1:], ((0, 0), (1, 0), (0, 0)))
+    curves = jax.nn.log_softmax(linear, axis=1)
+    if family == FAMILIES["normal-ogive"]:
+        curves = jax.scipy.special.log_ndtr(linear - linear[:, ::-1], series_order=8)
+    return jnp.einsum("nic,icq->nq", jax.nn.one_hot(codes, linear.shape[1]), curves)
 
 
 @jax.jit(static_argnums=0)
 def both_routes(family, items, data, rule, codes, abilities):
-    value, observed, mass = expectation(family, items, data, rule)
+    def marginal(items):
+        return jax.nn.logsumexp(plain_conditional(family, items, rule.nodes, codes) + rule.log_weights, axis=1).sum()
+
+    expected = expectation(family, items, data, rule)
     fast = (
-        value,
-        observed - fitted(family, items, rule.nodes, mass),
+        expected.log_likelihood,
+        expected_gradient(family, items, rule.nodes, expected),
         observed_information(family, items, data, rule),
         jax.value_and_grad(conditional, (1, 2))(family, items, abilities, *by_item(data, items.shape)),
     )
-    plain = (
-        *jax.value_and_grad(plain_marginal)(items, rule, codes),
-        -jax.hessian(plain_marginal)(items, rule, codes).reshape(items.size, -1),
-        jax.value_and_grad(lambda *given: jnp.trace(plain_conditional(*given, codes)), (0, 1))(items, abilities),
-    )
-    return fast, plain
+    known = jax.value_and_grad(lambda *given: jnp.trace(plain_conditional(family, *given, codes)), (0, 1))
+    hessian = jax.hessian(marginal)(items).reshape(items.size, -1)
+    return fast, (*jax.value_and_grad(marginal)(items), -hessian, known(items, abilities))
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -69,15 +68,13 @@ def test_a_new_family_needs_no_other_edit(lsat7, monkeypatch):
     class NormalMetric(Family):
         binary, title = True, "2PL in the normal metric"
 
-        def contrasts(self, options):
-            return options[:, 1:, None] / 1.702
-
-        def from_reported(self, reported):
-            return 1.702 * reported
+        def log_probabilities(self, linear):
+            return jax.nn.log_sigmoid(1.702 * jnp.concatenate([-linear, linear], axis=1))
 
     monkeypatch.setitem(FAMILIES, "scaled", NormalMetric())
     fit = jaxirt.fit("lsat7", "scaled")
     assert_allclose(values(fit, "slope", "se") * 1.702, values(lsat7, "slope", "se"), rtol=1e-4)
     assert_allclose(fit.score("lsat7"), lsat7.score("lsat7"), atol=1e-4)
+    assert_allclose(fit.score("lsat7", "wle"), lsat7.score("lsat7", "wle"), atol=1e-3)
     assert_allclose(values(jaxirt.sample("lsat7", "scaled", seed=1), "slope"), values(fit, "slope"), atol=0.1)
     assert jaxirt.simulate(fit, 100, seed=1).to_frame().equals(jaxirt.simulate(lsat7, 100, seed=1).to_frame())

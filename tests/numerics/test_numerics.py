@@ -8,20 +8,62 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from jaxirt.numerics import correlation, linalg
+from jaxirt.numerics import correlation, linalg, normal
 from jaxirt.numerics.blocks import padded_size
+from jaxirt.numerics.envelope import draw_log_concave
 from jaxirt.numerics.quadrature import rules
-from jaxirt.numerics.truncated import truncated_normal
+from jaxirt.numerics.random import fast_key, open_uniform
+from jaxirt.numerics.truncated import positive_normal, truncated_normal
 from jaxirt.runtime import precise
 
 
 @pytest.mark.parametrize(
-    ("lower", "upper"), [(-1, 2), (-np.inf, np.inf), (4.9, np.inf), (5.1, 9), (-np.inf, -40), (12, 12.01), (0, 1e-7)]
+    ("lower", "upper", "dtype"),
+    [(0, 1e-7, "float64"), (-np.inf, -40, "float64")]
+    + [
+        (*ends, dtype)
+        for dtype in ("float32", "float64")
+        for ends in [(-1, 2), (-np.inf, np.inf), (9.9, np.inf), (10.1, 19), (12, 12.01)]
+    ],
 )
-def test_truncated_draws_follow_their_distribution(float64, lower, upper):
-    bounds = (jnp.full(20_000, 3 + 2.0 * bound) for bound in (lower, upper))
+def test_truncated_draws_follow_their_distribution(float64, lower, upper, dtype):
+    bounds = (jnp.full(20_000, 3 + 2.0 * bound, dtype) for bound in (lower, upper))
     draws = jax.jit(truncated_normal)(jax.random.key(0), 3.0, 2.0, *bounds)
+    assert draws.dtype == dtype
     assert stats.kstest(np.asarray(draws), stats.truncnorm(lower, upper, 3, 2).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("mean", [8, 0.5, -3, -9, -30])
+def test_positive_draws_follow_their_distribution(float64, mean):
+    draws = jax.jit(positive_normal)(fast_key([0, 0]), jnp.full(20_000, mean, "float32"))
+    assert stats.kstest(np.asarray(draws), stats.truncnorm(-mean, np.inf, mean).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-5), ("float64", 1e-10)])
+def test_the_normal_tail(float64, dtype, tolerance):
+    z = np.r_[-1000, -60:8:0.25]
+    assert_allclose(jax.jit(normal.log_cdf)(z.astype(dtype)), stats.norm.logcdf(z), tolerance, tolerance)
+    expected = np.exp(stats.norm.logpdf(z) - stats.norm.logcdf(z))
+    assert_allclose(jax.jit(normal.hazard)(z.astype(dtype)), expected, tolerance)
+
+
+def test_the_fast_generator_is_splitmix64_and_its_streams_are_unrelated(float64):
+    published = [6457827717110365317, 3203168211198807973, 9817491932198370423]  # for the seed 1234567
+    assert jax.random.bits(fast_key([0, 1234567]), (3,), "uint64").tolist() == published
+    keys = jax.vmap(lambda n: jax.random.split(jax.random.fold_in(fast_key([0, 0]), n), 4))(jnp.arange(8)).ravel()
+    streams = np.asarray(jax.vmap(lambda key: open_uniform(key, (20_000,), "float32"))(keys))
+    assert stats.kstest(streams.ravel(), "uniform").pvalue > 1e-3
+    assert np.abs(np.corrcoef(streams[:, 1:], streams[:, :-1]) - np.eye(64)).max() < 5 / np.sqrt(20_000)
+
+
+@pytest.mark.parametrize(("centre", "sd"), [(1, 1), (30, 0.01), (-5, 50)])
+def test_rejection_is_exact_however_poor_the_guess(float64, centre, sd):
+    def log_gamma(x):
+        return 3 * x - jnp.exp(x), 3 - jnp.exp(x)
+
+    guess = jnp.full(20_000, float(centre)), jnp.full(20_000, float(sd))
+    draws, rounds = jax.jit(draw_log_concave, static_argnums=1)(fast_key([0, 0]), log_gamma, *guess, -np.inf, np.inf)
+    assert stats.kstest(np.asarray(draws), stats.loggamma(3).cdf).pvalue > 1e-3 and rounds < 150
 
 
 @given(arrays(float, 6, elements=st.floats(-2, 2)))

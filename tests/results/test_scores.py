@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from reference import TWO_FACTORS, Brute, binary, nominal, two_factor, values
+from scipy import stats
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import jaxirt
+from jaxirt.core import integration
 from jaxirt.results import scores
 
 PATTERNS = jaxirt.read("lsat7").to_frame().drop_duplicates()
@@ -24,7 +26,7 @@ def test_eap_matches_brute_force_on_a_grid_and_by_importance_sampling(responses,
     fit = jaxirt.fit(responses, se=False, **arguments)
     expected = np.stack(Brute(fit.parameters, responses, points=101).eap(), axis=2).reshape(200, -1)
     assert_allclose(fit.score(responses), expected, atol=1e-4)
-    monkeypatch.setattr(scores, "MAX_DIMENSIONS", 0)
+    monkeypatch.setattr(integration, "MAX_DIMENSIONS", 0)
     assert_allclose(fit.score(responses), expected, atol=1e-2)
 
 
@@ -46,6 +48,32 @@ def test_modes_solve_their_textbook_equations(lsat7, method):
     scored = lsat7.score(patterns, method)
     assert_allclose(scored["theta"], roots, atol=1e-5)
     assert_allclose(scored["se"], [(information(root).sum() + (method == "map")) ** -0.5 for root in roots], atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["map", "wle"])
+def test_normal_ogive_modes_solve_their_textbook_equations(method):
+    slope, intercept = np.array([0.6, 0.7, 1.0, 0.5, 0.4]), np.array([1.1, 0.5, 1.1, -0.3, 1.1])
+
+    def equation(theta, answers):
+        linear = slope * theta + intercept
+        rate, variance = slope * stats.norm.pdf(linear), stats.norm.cdf(linear) * stats.norm.sf(linear)
+        warm = (rate * -slope * linear * rate / variance).sum() / (2 * (rate**2 / variance).sum())
+        return rate / variance @ (answers - stats.norm.cdf(linear)) + (warm if method == "wle" else -theta)
+
+    bank = jaxirt.from_parameters({"slope": slope, "intercept": intercept}, "normal-ogive")
+    roots = [brentq(equation, -7, 6, (answers,)) for answers in PATTERNS.to_numpy()]
+    assert_allclose(bank.score(PATTERNS.to_numpy(), method)["theta"], roots, atol=1e-5)
+
+
+def test_plausible_values_follow_each_posterior():
+    table = {"slope": [3, 4, 3, 2, 4], "intercept": [2, 3, 1, 2, 4]}  # steep and easy, so the posteriors are skewed
+    bank, patterns = jaxirt.from_parameters(table), np.array([[1] * 5, [1, 0, 0, 1, 1], [np.nan] * 5])
+    drawn = bank.plausible_values(np.repeat(patterns, 2000, axis=0), n_values=3, seed=1)
+    brute = Brute(bank.parameters, patterns, points=2001)
+    cdfs = softmax(brute.joint(brute.estimate), axis=1).cumsum(axis=1)
+    assert list(drawn.columns) == ["pv1", "pv2", "pv3"] and drawn.attrs["seed"] == 1
+    for own, cdf in zip(drawn.to_numpy().reshape(3, -1), cdfs, strict=True):
+        assert stats.kstest(np.interp(own, brute.nodes[:, 0], cdf), "uniform").pvalue > 1e-3
 
 
 def test_wle_finds_the_highest_of_its_peaks():

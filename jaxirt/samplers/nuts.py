@@ -1,0 +1,50 @@
+"""The No-U-Turn sampler (Hoffman and Gelman 2014) of blackjax, on the default sampler's whitened log density."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from . import tuning as tuners
+from .approximation import Approximation
+from .target import Position, Target
+from .whitened import Pair, Point, State, half_square, point_at, point_of
+
+_FIRST_STEP = 0.15
+_ACCEPTANCE = 0.85
+
+
+def init(target: Target, approximation: Approximation, position: Position) -> State:
+    return State(point_of(target, approximation, position), tuners.first(_FIRST_STEP))
+
+
+def _flat(pair: Pair) -> Array:
+    return jnp.concatenate([pair[0], pair[1].ravel()])
+
+
+def step(key: Array, target: Target, approximation: Approximation, state: State, tuning: Array) -> tuple[State, dict]:
+    from blackjax.mcmc import hmc, nuts
+
+    old, tuner = state
+    u, z = old.place
+
+    def point(vector: Array) -> Point:
+        return point_at(target, approximation, (vector[: len(u)], vector[len(u) :].reshape(z.shape).astype(z.dtype)))
+
+    def with_normal(at: Point) -> tuple[Array, Array]:
+        """The whole log density and its gradient."""
+        return at.remainder - half_square(at.place), _flat(at.force) - _flat(at.place)
+
+    @jax.custom_vjp
+    def log_density(vector: Array) -> Array:
+        return with_normal(point(vector))[0]
+
+    log_density.defvjp(lambda vector: with_normal(point(vector)), lambda gradient, scale: (scale * gradient,))
+    start, size = hmc.HMCState(_flat(old.place), *with_normal(old)), tuners.size(tuner, tuning)
+    new, about = nuts.build_kernel()(key, start, log_density, size, jnp.ones_like(start.position))
+    return State(point(new.position), tuners.updated(tuner, tuning, about.acceptance_rate, _ACCEPTANCE)), {
+        "acceptance_rate": about.acceptance_rate,
+        "diverging": about.is_divergent,
+        "energy": about.energy,
+        "n_steps": about.num_integration_steps,
+        "step_size": size,
+    }

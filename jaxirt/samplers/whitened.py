@@ -1,0 +1,60 @@
+"""The posterior in the coordinates of `approximation`, where it is standard normal times a small remainder."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .approximation import Approximation, density_and_gradient, standardised
+from .target import Position, Target, unconstrained
+
+Pair = tuple[Array, Array]
+"""Something for the whitened item parameters, and the same for z."""
+
+
+class Point(NamedTuple):
+    place: Pair
+    remainder: Array  # the log density, less that of the standard normal
+    force: Pair  # its gradient
+    position: Position
+
+
+class State(NamedTuple):
+    point: Point
+    memory: Any  # the tuner of the step size
+
+    @property
+    def position(self) -> Position:
+        return self.point.position
+
+
+def half_square(pair: Pair) -> Array:
+    return ((pair[0] ** 2).sum() + (pair[1] ** 2).sum(dtype=float)) / 2
+
+
+def mixed(a: Array | float, first: Any, b: Array | float, second: Any) -> Any:
+    """a * first + b * second, for arrays or pairs, each in its own precision."""
+    return jax.tree.map(lambda p, q: jnp.asarray(a, p.dtype) * p + jnp.asarray(b, p.dtype) * q, first, second)
+
+
+def normal_like(key: Array, pair: Pair) -> Pair:
+    return jax.tree.map(
+        lambda own, each: jax.random.normal(own, each.shape, each.dtype), (*jax.random.split(key),), pair
+    )
+
+
+def point_at(target: Target, approximation: Approximation, place: Pair) -> Point:
+    (cells, centre, root), (u, z) = approximation, place
+    (value, position), (by_free, by_z) = density_and_gradient(target, cells, centre + root @ u, z)
+    return Point(place, value + half_square(place), (by_free @ root + u, by_z + z), position)
+
+
+def point_of(target: Target, approximation: Approximation, position: Position) -> Point:
+    """On the host, so that it compiles nothing new."""
+    cells, centre, root = approximation
+    root = np.asarray(root)  # its columns are orthogonal
+    u = (unconstrained(target, np.asarray(position.x)) - centre) @ root / (root**2).sum(axis=0)
+    z = np.asarray(standardised(target, cells, position))
+    return point_at(target, Approximation(cells, centre, root), (u, z))  # type: ignore[arg-type]

@@ -1,0 +1,121 @@
+"""From the arguments of `sample` to the density that it samples: default priors, the covariance, and symmetries."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from .core.likelihood import by_item
+from .core.model import Model
+from .core.priors import LKJ, Normal, PooledNormal, Priors
+from .data.responses import Responses
+from .design import Design
+from .errors import DataError
+from .preparation import Prepared, prepare
+from .samplers.alignment import Symmetry
+from .samplers.target import Target
+
+_by_item = jax.jit(by_item, static_argnums=(1, 2))
+
+
+@dataclass(frozen=True)
+class Setup:
+    prepared: Prepared
+    priors: Priors  # with the defaults filled in
+    correlated: bool  # whether correlations are estimated
+    covariance: np.ndarray | None  # of ability, when it is given
+
+    @property
+    def design(self) -> Design:
+        """As it is reported."""
+        design, given = self.prepared.design, self.covariance is not None
+        return replace(design, own_scale=given, correlated=self.correlated or (given and len(design.factors) > 1))
+
+    @property
+    def model(self) -> Model:
+        return replace(self.prepared.model, correlated=self.correlated)
+
+    @property
+    def symmetry(self) -> Symmetry:
+        """What can be done to the factors without changing the posterior."""
+        exploratory = self.model.n_factors > 1 and not self.prepared.model.correlated
+        if self.priors.symmetric:
+            return "rotation" if exploratory else "signs"
+        given = self.covariance
+        alike = given is None or (np.ptp(np.diag(given)) == 0 and len(np.unique(given)) <= 2)
+        return "order" if exploratory and self.priors.positive and alike else "none"
+
+    @cached_property
+    def _cells(self) -> tuple[jax.Array, jax.Array]:
+        return _by_item(self.prepared.data, self.model.free.shape, "float32")
+
+    def target(self, anchored: np.ndarray) -> Target:
+        """`anchored` (I, K, m + 1) is which coefficients are free once any anchors have their zeros."""
+        model, m = self.model, self.model.n_factors
+        zeros, counts = np.zeros(anchored.shape), (model.free & ~anchored).sum(axis=2, keepdims=True)
+        if self.symmetry == "rotation":
+            np.put_along_axis(zeros, m - 1 - counts, counts, axis=2)
+        else:
+            model = replace(model, free=anchored)
+        estimated = np.flatnonzero(np.append(anchored, np.ones(model.n_correlations)))
+        logged = (estimated < anchored.size) & (estimated % (m + 1) < m) & self.priors.positive
+        zeros = np.append(zeros, np.zeros(model.n_correlations))[estimated]
+        return jax.device_put(Target(model, self.priors, *self._cells, self.covariance, estimated, logged, zeros))
+
+    def starts(self) -> list[tuple[Target, np.ndarray]]:
+        starts = []
+        for model, x in self.prepared.starts(self.priors, oriented=self.covariance is not None):
+            items, free_form = model.split(x)  # type: ignore[arg-type]
+            if self.covariance is not None:
+                items = items / np.append(np.sqrt(np.diag(self.covariance)), 1)
+            if self.correlated != model.correlated:
+                free_form = np.zeros(self.model.n_correlations)  # type: ignore[assignment]
+            starts.append((self.target(model.free), np.append(items, free_form)))
+        return starts
+
+
+def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any) -> Setup:
+    m, estimated = len(design.factors), isinstance(covariance, str) and covariance.lower() == "estimated"
+    matrix = None if covariance is None or estimated else _checked_covariance(covariance, design.factors)
+    if covariance is not None and m > 1 and not design.correlated and not priors.positive:
+        raise DataError(
+            f"covariance= has no meaning for factors={m}, which can be rotated freely. Name each factor's items in "
+            "factors=, or keep slopes positive with priors=Priors.fu_li()."
+        )
+    prepared = prepare(design, responses, priors)
+    correlated = matrix is None and m > 1 and (estimated or design.correlated)
+    # With many items and few persons, fixed priors on items would set the ability scale. Slopes share an estimated
+    # variance, so they do not pull on its unit, and intercepts are wide enough to pull little on its origin.
+    sd = max(4.0, round(10 * float(np.sqrt(prepared.active.sum() / prepared.n_persons)), 1))
+    completed = replace(
+        priors,
+        slope=priors.slope or PooledNormal(),
+        intercept=None if priors.difficulty else priors.intercept or Normal(0, sd),
+        correlation=(priors.correlation or LKJ(1)) if correlated else None,
+    )
+    return Setup(prepared, completed, correlated, matrix)
+
+
+def _checked_covariance(covariance: Any, factors: tuple[str, ...]) -> np.ndarray:
+    """A table with the factors' names is matched by name."""
+    names, m = list(factors), len(factors)
+    try:
+        if any(isinstance(name, str) for name in getattr(covariance, "columns", ())):
+            covariance = covariance.loc[names, names]
+        matrix = np.atleast_2d(np.array(covariance, float))
+        usable = matrix.shape == (m, m) and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T, atol=0)
+        if usable and (np.diag(matrix) > 0).all():
+            sd = np.sqrt(np.diag(matrix))
+            if np.linalg.eigvalsh(matrix / np.outer(sd, sd)).min() > 1e-4:
+                if not ((sd >= 0.1) & (sd <= 10)).all():
+                    raise DataError("covariance=: variances must be from 0.01 to 100, since priors are in these units.")
+                return (matrix + matrix.T) / 2
+    except DataError:
+        raise
+    except (TypeError, ValueError, KeyError):
+        pass
+    raise DataError(
+        f"covariance= must be 'estimated', or a symmetric positive definite {m} x {m} matrix for {', '.join(names)}."
+    )
