@@ -1,9 +1,9 @@
 """Time jaxirt and its peers on the same data, each in its own process, and print Markdown tables. Linux only.
 
-    python experiments/benchmark.py fit se sample --peers PYTHON --rscript RSCRIPT
+    python experiments/benchmark.py fit se sample samplers --peers PYTHON --rscript RSCRIPT
 
-PYTHON has theta-irt, mirt, numpyro and blackjax installed; RSCRIPT has mirt and TAM. Every tool's estimates are scored
-by one likelihood routine, here, and the run fails if a peer's are better than ours.
+PYTHON has theta-irt, mirt, numpyro and blackjax installed; RSCRIPT has mirt, TAM and MCMCpack. Every tool's estimates
+are scored by one likelihood routine, here, and the run fails if a peer's are better than ours.
 """
 
 import argparse
@@ -12,11 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jobs import FITS, SAMPLES
+from jobs import FITS, RUNS, SAMPLES, SIZES
 from scipy.special import log_softmax, logsumexp
+from worker import summarised
 
 HERE = Path(__file__).parent
 PEERS = {"theta_irt": ["2pl"], "python_mirt": ["2pl", "nrm"], "r_mirt": ["2pl", "nrm"], "r_tam": ["2pl"]}
@@ -40,14 +42,20 @@ def written(job, folder, count):
     return files
 
 
-def timed(tool, job, se, files, options):
+def timed(tool, job, option, files, options):
     """The tool's runs. A slow tool stops after one warm run, and any tool at the time or memory limit."""
     python = sys.executable if tool.startswith("jaxirt") else options.peers
-    program = [options.rscript, HERE / "worker.R"] if tool.startswith("r_") else [python, HERE / "worker.py"]
-    limits = ["timeout", str(options.limit), "prlimit", f"--data={options.gigabytes * 2**30}"]
+    script = HERE / ("mcmcpack.R" if tool == "r_mcmcpack" else "worker.R")
+    program = [options.rscript, script] if tool.startswith("r_") else [python, HERE / "worker.py"]
+    limits = [
+        "timeout",
+        str(options.limit * (1 if isinstance(option, bool) else 4)),
+        "prlimit",
+        f"--data={options.gigabytes * 2**30}",
+    ]
     runs, began = [], time.monotonic()
     with subprocess.Popen(
-        [*limits, *program, tool, json.dumps(job), str(se), *files], stdout=subprocess.PIPE
+        [*limits, *program, tool, json.dumps(job), str(option), *files], stdout=subprocess.PIPE
     ) as worker:
         for line in worker.stdout:
             runs += [json.loads(line)] if line.startswith(b"{") else []
@@ -97,31 +105,66 @@ def fits(se, folder, options):
     return beaten
 
 
-def samples(folder, options):
+def sampled(name, job, files, options):
+    """The first run and the last."""
+    runs = timed(
+        {"NumPyro": "numpyro_nuts", "MCMCpack": "r_mcmcpack"}.get(name, "jaxirt_sample"), job, name, files, options
+    )
+    if name != "MCMCpack":
+        return runs
+    return {}, runs[0] | summarised(np.fromfile(runs[0]["draws"]).reshape(runs[0]["chains"], -1, 2 * job.n_items))
+
+
+def samples(jobs, groups, folder, options):
+    """The tools in each group sample one posterior. Their means are compared with those of its first."""
     print("\nSampling\n")
-    row("Data", "Tool", "Warm s", "Smallest ESS", "ESS/s", "Tail ESS/s", "First s", "Peak MB", "Largest gap in means")
-    row(*["---"] * 9)
-    for job in SAMPLES:
+    header = (
+        "Data",
+        "Sampler",
+        "Warm s",
+        "ESS",
+        "ESS/s",
+        "Tail ESS/s",
+        "Sweeps/ESS",
+        "R-hat",
+        "Gap",
+        "First s",
+        "Peak MB",
+    )
+    row(*header)
+    row(*["---"] * len(header))
+    for job in jobs:
         files = written(job, folder, 2)
-        results = {tool: timed(tool, job, False, files, options) for tool in ("jaxirt_sample", "numpyro_nuts")}
-        for tool, (first, last) in results.items():
-            gap = np.abs(np.subtract(last["mean"], results["jaxirt_sample"][1]["mean"]) / last["sd"]).max()
-            rates = (f"{last[name] / last['seconds']:,.1f}" for name in ("ess", "tail_ess"))
-            cells = (f"{last['seconds']:.3g}", f"{last['ess']:,.0f}", *rates, f"{first['seconds']:.1f}")
-            row(job, tool, *cells, f"{first['megabytes']:,.0f}", f"{gap:.2f} SD")
+        for group in groups:
+            results = {name: sampled(name, job, files, options) for name in group}
+            ours = np.array(results[group[0]][1]["mean"])
+            for name, (first, last) in results.items():
+                mean, slopes = np.array(last["mean"]), slice(len(ours) // 2 * (job.model == "nrm"))
+                mean[slopes] *= np.sign(mean[slopes] @ ours[slopes])
+                rates = (f"{last[kind] / last['seconds']:,.1f}" for kind in ("ess", "tail_ess"))
+                mixing = f"{last['sweeps'] / last['ess']:,.1f}", f"{last['r_hat']:.3f}"
+                gap = f"{np.abs((mean - ours) / last['sd']).max():.2f}"
+                cost = (f"{first['seconds']:.1f}", f"{first['megabytes']:,.0f}") if first else ("", "")
+                row(job, name, f"{last['seconds']:.3g}", f"{last['ess']:,.0f}", *rates, *mixing, gap, *cost)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=["fit", "se", "sample"])
+    parser.add_argument("parts", nargs="+", choices=["fit", "se", "sample", "samplers"])
     parser.add_argument("--peers", default=sys.executable, metavar="PYTHON")
     parser.add_argument("--rscript", default="Rscript")
-    parser.add_argument("--limit", type=int, default=150, help="seconds for each tool on each data set")
+    parser.add_argument(
+        "--limit", type=int, default=150, help="seconds for each tool on each data set; four times it to sample"
+    )
     parser.add_argument("--gigabytes", type=int, default=16, help="memory for each tool")
     options = parser.parse_args()
+    logit, probit = ([name for name, run in RUNS.items() if ("model" in run) == own] for own in (False, True))
+    parts = {
+        "fit": partial(fits, False),
+        "se": partial(fits, True),
+        "sample": partial(samples, SAMPLES, [["auto", "NumPyro"]]),
+        "samplers": partial(samples, SIZES, [[*logit, "NumPyro"], [*probit, "MCMCpack"]]),
+    }
     with tempfile.TemporaryDirectory() as name:
-        outcomes = [
-            samples(Path(name), options) if part == "sample" else fits(part == "se", Path(name), options)
-            for part in options.parts
-        ]
+        outcomes = [parts[part](Path(name), options) for part in options.parts]
     sys.exit("A peer reached a higher likelihood." if any(outcomes) else 0)

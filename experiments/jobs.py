@@ -48,4 +48,18 @@ FITS = [
     Job("nrm", 7000, 10, 3),
     Job("nrm", 20_000, 40, 4),
 ]
-SAMPLES = [Job("2pl", 2000, 40), Job("2pl", 2000, 30, n_factors=3)]
+SAMPLES = [Job("2pl", 2000, 30, n_factors=3), Job("nrm", 2000, 20, 4)]
+SIZES = [Job("2pl", 500, 40), Job("2pl", 2000, 40), Job("2pl", 8000, 40)]
+
+RUNS = {  # of `sample`, each with the thinning that lets 1,000 draws in each chain measure its ESS
+    "auto": {},
+    "nuts": {"sampler": "nuts"},
+    "metropolis": {"sampler": "metropolis", "thin": 8},
+    "metropolis, published": {"sampler": "metropolis", "thin": 16, "joint_moves": False},
+    "joint-metropolis": {"sampler": "joint-metropolis", "thin": 20},
+    "rejection": {"sampler": "rejection"},
+    "uniform": {"sampler": "uniform", "thin": 50},
+    "auto, probit": {"model": "normal-ogive"},
+    "albert": {"model": "normal-ogive", "sampler": "albert", "thin": 4},
+    "albert, published": {"model": "normal-ogive", "sampler": "albert", "thin": 8, "joint_moves": False},
+}

@@ -9,7 +9,7 @@ import sys
 import time
 
 import numpy as np
-from jobs import Job
+from jobs import RUNS, Job
 
 
 def jaxirt_fit(job, responses, se, method="auto"):
@@ -51,17 +51,21 @@ def coefficients(slopes, intercepts):
     return lambda: {"slopes": np.asarray(slopes).tolist(), "intercepts": np.asarray(intercepts).tolist()}
 
 
-def jaxirt_sample(job, responses, se):
+def jaxirt_sample(job, responses, name, first):
+    """The first call is there to compile, so it is not thinned."""
     import jaxirt
 
+    settings = {"model": job.model, "thin": 1} | RUNS[name] | ({"thin": 1} if first else {})
     factors = {f"F{k}": np.flatnonzero(job.factor_of_item == k) for k in range(job.n_factors)}
-    priors = jaxirt.Priors(slope=jaxirt.LogNormal(0, 0.5), intercept=jaxirt.Normal(0, 2), correlation=jaxirt.LKJ(1))
-    posterior = jaxirt.sample(responses, factors=factors, priors=priors, seed=1)
+    slope = jaxirt.LogNormal(0, 0.5) if settings["model"] == "2pl" else jaxirt.Normal(0, 2)
+    priors = jaxirt.Priors(slope=slope, intercept=jaxirt.Normal(0, 2), correlation=jaxirt.LKJ(1))
+    posterior = jaxirt.sample(responses, factors=factors, priors=priors, seed=1, **settings)
     order = [posterior.parameters["parameter"] == name for name in ("slope", "intercept", "correlation")]
-    return lambda: summarised(np.concatenate([posterior.draws[:, :, rows] for rows in order], axis=2))
+    draws = np.concatenate([posterior.draws[:, :, rows] for rows in order], axis=2)
+    return lambda: summarised(draws) | {"sweeps": 4000 * settings["thin"]}
 
 
-def numpyro_nuts(job, responses, se):
+def numpyro_nuts(job, responses, name, first):
     import numpyro
 
     numpyro.set_host_device_count(os.cpu_count())
@@ -69,7 +73,15 @@ def numpyro_nuts(job, responses, se):
     from numpyro import distributions as dist
     from numpyro.infer import MCMC, NUTS
 
-    def model(responses):
+    def nominal(responses):
+        prior = dist.ZeroSumNormal(2.0, (job.n_options,)).expand([job.n_items])
+        slope, intercept = numpyro.sample("slope", prior), numpyro.sample("intercept", prior)
+        ability = numpyro.sample("z", dist.Normal().expand([job.n_persons]))
+        # Persons on the last axis, and indicators, make this twice as fast as dist.Categorical.
+        curves = jax.nn.log_softmax(slope[:, :, None] * ability + intercept[:, :, None], axis=1)
+        numpyro.factor("y", (curves * (responses.T[:, None] == np.arange(job.n_options)[:, None])).sum())
+
+    def binary(responses):
         slope = numpyro.sample("slope", dist.LogNormal(0, 0.5).expand([job.n_items]))
         intercept = numpyro.sample("intercept", dist.Normal(0, 2).expand([job.n_items]))
         ability = numpyro.sample("z", dist.Normal().expand([job.n_persons, job.n_factors]))
@@ -80,20 +92,26 @@ def numpyro_nuts(job, responses, se):
         loads = np.eye(job.n_factors)[:, job.factor_of_item]
         numpyro.sample("y", dist.Bernoulli(logits=ability @ (loads * slope) + intercept), obs=responses)
 
+    model = nominal if job.model == "nrm" else binary
     chains = MCMC(NUTS(model), num_warmup=500, num_samples=1000, num_chains=os.cpu_count(), progress_bar=False)
     chains.run(jax.random.key(1), responses)
     draws = jax.device_get(chains.get_samples(group_by_chain=True))
-    kept = [draws[name] for name in ("slope", "intercept", "correlation") if name in draws]
-    return lambda: summarised(np.concatenate(kept, axis=2))
+    kept = [
+        draws[name].reshape(os.cpu_count(), 1000, -1) for name in ("slope", "intercept", "correlation") if name in draws
+    ]
+    if job.model == "nrm":  # nothing fixes the sign of ability, so turn each chain to face the first
+        kept[0] = kept[0] * np.sign(kept[0].mean(axis=1) @ kept[0][0].mean(axis=0))[:, None, None]
+    return lambda: summarised(np.concatenate(kept, axis=2)) | {"sweeps": 1000 * os.cpu_count()}
 
 
 def summarised(draws):
-    """One ESS routine judges both samplers."""
-    from blackjax.diagnostics import ess_bulk, ess_tail
+    """One ESS routine judges every sampler."""
+    from blackjax.diagnostics import ess_bulk, ess_tail, rhat
 
     return {
         "ess": float(ess_bulk(draws).min()),
         "tail_ess": float(ess_tail(draws).min()),
+        "r_hat": float(rhat(draws).max()),
         "mean": draws.mean(axis=(0, 1)).tolist(),
         "sd": draws.std(axis=(0, 1)).tolist(),
     }
@@ -105,12 +123,13 @@ def peak_megabytes():
 
 
 if __name__ == "__main__":
-    tool, job, se, *files = sys.argv[1:]
+    tool, job, option, *files = sys.argv[1:]
     for file in files:
         responses = np.load(file)
         if tool == "python_mirt":  # it takes integers, with -1 for a missing cell
             responses = np.nan_to_num(responses, nan=-1).astype(int)
         began = time.perf_counter()
-        report = globals()[tool](Job(*json.loads(job)), responses, se == "True")
+        given = (option, file == files[0]) if tool in ("jaxirt_sample", "numpyro_nuts") else (option == "True",)
+        report = globals()[tool](Job(*json.loads(job)), responses, *given)
         measured = {"seconds": time.perf_counter() - began, "megabytes": peak_megabytes()}
         print(json.dumps(measured | report()), flush=True)
