@@ -1,8 +1,10 @@
 """The `jaxirt` command. JAX and pandas load only once a subcommand runs."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -117,7 +119,7 @@ def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None,
     data = _read(given)
     given |= {"factors": options.factors(factors), "priors": options.priors(priors)}
     given["covariance"] = options.covariance(given["covariance"])
-    _report_posterior(jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given), paths, data)
+    _report_posterior(jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given), paths)
 
 
 @main.command()
@@ -130,7 +132,7 @@ def extend(posterior: Path, out: Path, **given: Any) -> None:
     """Add draws to a saved POSTERIOR. FILE holds the responses that were sampled."""
     paths = _outputs(out, _POSTERIOR_FILES, given["file"], given["key"])
     earlier, data = options.posterior(posterior), _read(given)
-    _report_posterior(earlier.extend(data, **given), paths, data)
+    _report_posterior(earlier.extend(data, **given), paths)
 
 
 @main.command()
@@ -148,14 +150,20 @@ def check(posterior: Path, plots: bool, out: Path | None, **given: Any) -> None:
     if out is not None and out.suffix.lower() == ".csv":
         raise DataError(f"--out needs a folder for several files, not {out}.")
     paths = _outputs(out, names, given["file"], given["key"])
-    result, data = options.posterior(posterior), _read(given)
+    result = options.posterior(posterior)
+    data = result.sampled_responses(_read(given))
+    result = replace(result, responses=data if data.ids is not None else replace(data, ids=data.persons + 1))
     figures = [result.plot_trace(), result.plot_rank()] if plots else []
-    loo, waic, checks = result.loo(data), result.waic(data), result.predictive_checks(data)
+    loo, waic, checks = result.loo(), result.waic(), result.predictive_checks()
     if paths:
-        for table, path in zip([_numbered(loo.pointwise, data), checks.scores, checks.pairs], paths, strict=False):
+        from .results.saving import write_whole
+
+        tables = loo.pointwise.reset_index(allow_duplicates=True), checks.scores, checks.pairs
+        for table, path in zip(tables, paths, strict=False):
             _write(table, path)
         for figure, path in zip(figures, paths[3:], strict=False):
-            figure.savefig(path)
+            figure.savefig(picture := io.BytesIO(), format="png")
+            write_whole(path, picture.getvalue())
         click.echo(f"Wrote {', '.join(map(str, paths[: 3 + len(figures)]))}.", err=True)
     click.echo(f"{loo.summary(notices=False)}\n{waic.summary(notices=False)}\n\n{checks}")
 
@@ -240,15 +248,15 @@ def _outputs(out: Path | None, names: list[str], *inputs: str | Path | None) -> 
 
 def _report(result: "jaxirt.Calibration", paths: list[Path], scores: Callable[[], "pd.DataFrame"]) -> None:
     if paths:
-        _write(scores(), paths[2])
+        result.save(paths[0])  # first, because the other two can be made from it
         _write(result.parameters, paths[1])
-        result.save(paths[0])
+        _write(scores(), paths[2])
         click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
     click.echo(result.summary(notices=False))
 
 
-def _report_posterior(result: "jaxirt.Posterior", paths: list[Path], data: "jaxirt.Responses") -> None:
-    _report(result, paths, lambda: _numbered(result.abilities, data))
+def _report_posterior(result: "jaxirt.Posterior", paths: list[Path]) -> None:
+    _report(result, paths, lambda: _numbered(result.abilities, result.sampled_responses()))
     if result.interrupted:
         sys.exit(130)  # as a shell reports Ctrl-C
 

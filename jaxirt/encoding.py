@@ -1,5 +1,6 @@
 """Labelled responses as the arrays that a design's model works on. Items and options are matched by name."""
 
+import hashlib
 from dataclasses import replace
 
 import jax
@@ -65,6 +66,27 @@ def option_codes(design: Design, data: Responses, columns: np.ndarray) -> np.nda
     for row, column in zip(codes, columns, strict=True):
         row[: len(design.labels[column])] = [code.get(identity(name), NEVER) for name in design.labels[column]]
     return codes
+
+
+def chosen_options(design: Design, data: Responses) -> np.ndarray:
+    """(N, I): the option in each cell, or MISSING, for data whose items are in the design's order."""
+    chosen = np.where(data.codes == MISSING, np.int8(MISSING), np.int8(0))  # any wrong answer is the first option
+    for option, codes in enumerate(option_codes(design, data, np.arange(len(design.items))).T):
+        chosen[data.codes == codes.astype(data.codes.dtype)] = option
+    return chosen
+
+
+def fingerprint(design: Design, data: Responses, relabelled: bool = False) -> str:
+    """A digest of `chosen_options`. If `relabelled`, it ignores the order of the items and of their options."""
+    columns = np.ascontiguousarray(chosen_options(design, data).T)
+    if relabelled:  # name each option by the first person who chose it
+        firsts = (np.unique(column, return_index=True, return_inverse=True)[1:] for column in columns)
+        named = (
+            np.where(column == MISSING, MISSING, first[which])
+            for column, (first, which) in zip(columns, firsts, strict=True)
+        )
+        return hashlib.sha256(b"".join(sorted(hashlib.sha256(own.tobytes()).digest() for own in named))).hexdigest()
+    return hashlib.sha256(columns.tobytes()).hexdigest()
 
 
 def check_labels(design: Design, data: Responses, columns: np.ndarray, active: np.ndarray) -> None:

@@ -1,6 +1,7 @@
 """`sample`: the posterior, by Markov chain Monte Carlo."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from .core.priors import Priors
 from .data.reading import read
 from .data.responses import Responses
 from .design import design_for
-from .errors import DataError, announce, choice, whole_number
+from .encoding import fingerprint
+from .errors import DataError, announce, choice, listing, whole_number
 from .preparation import reversed_items
 from .results import draws as reporting
 from .results import table
@@ -89,7 +91,7 @@ def sample(
             "joint_moves": bool(joint_moves),
             "priors": setup.priors.as_plain(),
             "covariance": "estimated" if setup.correlated else setup.covariance,
-            "responses": reporting.fingerprint(design, responses),
+            "responses": fingerprint(design, responses),
             "estimated": np.asarray(target.estimated),
         }
         posterior = _Sampling(setup, responses, run, warmup, settings, bar).finished(None, draws, ess)
@@ -160,26 +162,34 @@ class _Sampling:
 
     def finished(self, posterior: Posterior | None, count: int, ess: int | None) -> Posterior:
         """Add `count` draws, then as many as `ess` needs."""
-        notices = []
+        new, interrupted = None, False
         try:
-            while count or (count := self._wanted(posterior, ess)):
-                posterior, count = self._grown(posterior, self.run.advance(count)), 0
-                if self.run.interrupted:
-                    raise KeyboardInterrupt
-        except KeyboardInterrupt:
-            if posterior is None:
-                raise
-            notices.append(f"Interrupted after {posterior.draws.shape[1]:,} draws in each chain. They can be extended.")
-        assert posterior is not None
-        interrupted = bool(notices)
-        if ess and not interrupted and _shortfall(posterior, ess) > 1:
-            notices.append(f"Stopped at {posterior.draws.shape[1]:,} draws, short of ess={ess}. Raise thin=.")
-        notices += unmixed_notice(table.row_labels(posterior.design), posterior.columns)
-        notices += self.setup.prepared.notices
-        notices += reversed_items(
-            self.setup.prepared, table.unpacked(posterior.design, posterior.columns["estimate"])[0]
-        )
-        return replace(posterior, notices=tuple(notices), interrupted=interrupted, responses=self.responses)
+            while not self.run.interrupted and (count or (count := self._wanted(posterior, ess))):
+                new = self.run.advance(count)
+                if posterior is None and new.x.shape[1] < FEWEST_DRAWS:
+                    break
+                posterior, new, count = self._grown(posterior, new), None, 0
+        except KeyboardInterrupt:  # between two batches, or while the last was being summarised
+            posterior, interrupted = self._grown(posterior, new) if new else posterior, True
+        if posterior is None:
+            raise KeyboardInterrupt
+        posterior = replace(posterior, interrupted=interrupted or self.run.interrupted, responses=self.responses)
+        return replace(posterior, notices=tuple(self._notices(posterior, ess)))
+
+    def _notices(self, posterior: Posterior, ess: int | None) -> list[str]:
+        design, made, notices = posterior.design, posterior.draws.shape[1], []
+        if posterior.interrupted:
+            notices.append(f"Interrupted after {made:,} draws in each chain. They can be extended.")
+        elif ess and _shortfall(posterior, ess) > 1:
+            notices.append(f"Stopped at {made:,} draws, short of ess={ess}. Raise thin=.")
+        notices += unmixed_notice(table.row_labels(design), posterior.columns) + self.setup.prepared.notices
+        if self.setup.covariance is not None and self.setup.priors.symmetric:
+            falling = list(compress(design.factors, self._directions(posterior.ability_moments[0]) < 0))
+            if falling:
+                notices.append(
+                    f"To fit covariance=, {listing(falling)} falls with {posterior.direction}. Check its signs."
+                )
+        return notices + reversed_items(self.setup.prepared, table.unpacked(design, posterior.columns["estimate"])[0])
 
     def _wanted(self, posterior: Posterior | None, ess: int | None) -> int:
         if posterior is None or ess is None or (shortfall := _shortfall(posterior, ess)) <= 1:
@@ -194,9 +204,9 @@ class _Sampling:
     def _grown(self, earlier: Posterior | None, new: Draws) -> Posterior:
         setup, (chains, count, _) = self.setup, new.x.shape
         design, moments = setup.design, new.sums / (chains * count)
-        if earlier is None and count < FEWEST_DRAWS:
-            raise KeyboardInterrupt
-        signs = earlier.run["signs"] if earlier else self._signs(moments[0])
+        signs = earlier.run["signs"] if earlier else np.ones(len(design.factors))
+        if not earlier and setup.priors.symmetric and setup.covariance is None:  # otherwise the start settled them
+            signs = self._directions(moments[0].T)
         draws, status = reporting.rows_of(design, self.run.target, setup.prepared.active, new.x, signs)
         mean, square = np.stack([moments[0].T * signs, moments[1].T])[:, : len(self.responses)]
         statistics = new.statistics
@@ -221,16 +231,16 @@ class _Sampling:
             draws=draws,
             statistics=statistics,
             ability_moments=np.stack([mean, np.sqrt(np.maximum(square - mean**2, 0))]),
-            persons=earlier.persons if earlier else self.responses.persons,
+            persons=self.responses.persons,
             run=self.settings | self.run.checkpoint()._asdict() | {"signs": signs},
         )
 
-    def _signs(self, mean: np.ndarray) -> np.ndarray:
-        """Which way to turn each factor, given the persons' posterior means (m, N)."""
-        if not self.setup.priors.symmetric or self.setup.covariance is not None:
-            return np.ones(len(mean))  # the start already pointed the right way
-        chosen, answered = np.asarray(self.run.target.chosen), np.asarray(self.run.target.answered)
-        mean = mean.T.astype(chosen.dtype)
+    def _directions(self, mean: np.ndarray) -> np.ndarray:
+        """1 for each factor that rises with the score and -1 for the rest, given the persons' means (N, m)."""
+        chosen, answered = (
+            np.asarray(each)[..., : len(mean)] for each in (self.run.target.chosen, self.run.target.answered)
+        )
+        mean = mean.astype(chosen.dtype)
         takers_mean = answered @ mean / np.maximum(answered.sum(axis=1, keepdims=True), 1)
         return self.setup.prepared.signs(chosen @ mean - chosen.sum(axis=2, keepdims=True) * takers_mean[:, None])
 

@@ -13,6 +13,7 @@ from .core.priors import LKJ, Normal, PooledNormal, Priors
 from .data.responses import Responses
 from .design import Design
 from .errors import DataError
+from .numerics import correlation
 from .preparation import Prepared, prepare
 from .samplers.alignment import Symmetry
 from .samplers.target import Target
@@ -69,11 +70,26 @@ class Setup:
         for model, x in self.prepared.starts(self.priors, oriented=self.covariance is not None):
             items, free_form = model.split(x)  # type: ignore[arg-type]
             if self.covariance is not None:
-                items = items / np.append(np.sqrt(np.diag(self.covariance)), 1)
+                signs = self._agreeing(free_form) if self.priors.symmetric and model.correlated else 1
+                items = items * np.append(signs / np.sqrt(np.diag(self.covariance)), 1)
             if self.correlated != model.correlated:
                 free_form = np.zeros(self.model.n_correlations)  # type: ignore[assignment]
             starts.append((self.target(model.free), np.append(items, free_form)))
         return starts
+
+    def _agreeing(self, free_form: Any) -> np.ndarray:
+        """The directions in which factors with these correlations best fit the given covariance.
+
+        No chain can reverse a factor by itself. Among equally good directions, most items keep theirs.
+        """
+        assert self.covariance is not None
+        m, sd = len(self.covariance), np.sqrt(np.diag(self.covariance))
+        root = np.asarray(correlation.to_root(free_form, m))
+        cost = np.linalg.inv(self.covariance / np.outer(sd, sd)) * (root @ root.T)
+        patterns = 1.0 - 2 * (np.arange(2**m)[:, None] >> np.arange(m)[::-1] & 1).astype(np.int8)
+        misfit = np.einsum("pk,pk->p", patterns @ cost, patterns)
+        best = patterns[misfit < misfit.min() + 1e-9]
+        return best[np.argmax(best @ self.prepared.design.loads.sum(axis=0))]
 
 
 def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any) -> Setup:

@@ -60,6 +60,9 @@ def test_sample_writes_its_files_and_notices_go_to_standard_error(run):
     assert Path("out/rank.png").read_bytes().startswith(b"\x89PNG")
     scores = pd.read_csv(io.StringIO(run("score out lsat7 --plausible-values 2 --seed 1").stdout))
     assert_allclose(scores[["pv1", "pv2"]], posterior.plausible_values("lsat7", 2, seed=1))
+    assert run("sample data.csv --id student --draws 20 --out named").exit_code == 0
+    assert run("extend named data.csv --items =1+1,Item.2,Item.3,Item.4,Item.5 --draws 20 --out named").exit_code == 0
+    assert pd.read_csv("named/scores.csv")["student"][1] == "0000" and pd.read_csv("out/loo.csv")["person"][0] == 1
     assert run("extend out lsat6 --out out").exit_code == 2
 
 

@@ -136,6 +136,15 @@ def test_a_given_covariance():
     assert np.abs(posterior.score(responses) - posterior.abilities).to_numpy().mean() < 0.03
 
 
+def test_a_given_covariance_settles_the_direction_of_each_factor():
+    responses = binary(120, 4, loads=np.repeat(np.eye(2), 2, axis=0), slope=2.5, correlation=0.8)[0]
+    with pytest.warns(jaxirt.Notice, match="'B' falls with the total score"):
+        posterior = jaxirt.sample(
+            responses, factors={"A": [0, 1], "B": [2, 3]}, covariance=[[1, -0.8], [-0.8, 1]], seed=1
+        )
+    assert list(np.sign(values(posterior, "slope"))) == [1, 1, -1, -1]
+
+
 @pytest.mark.parametrize("model", ["2pl", "nrm"])
 def test_exploratory_factors_are_aligned_and_the_anchors_leave_no_trace(model):
     """The default sampler is held to one rotation, and Metropolis wanders through them all."""

@@ -13,7 +13,7 @@ from ..core.integration import Banks
 from ..core.simulation import draw_responses
 from ..data.responses import MISSING, Responses
 from ..design import Design
-from ..encoding import option_codes
+from ..encoding import chosen_options
 from ..numerics.random import fast_key
 from ..preparation import option_scores
 
@@ -36,7 +36,8 @@ class Checks:
             extreme = rows[(rows["p_value"] - 0.5).abs() > 0.5 - _EXTREME]
             worst = ((extreme["observed"] - extreme["expected"]).abs() / extreme["sd"]).nlargest(8).index
             parts.append(f"{len(extreme):,} of {len(rows):,} {name} are outside the central 95% of the replicates.")
-            parts += [rows.loc[worst].round(3).to_string(index=False)] * bool(len(worst))
+            if len(worst):
+                parts.append(rows.loc[worst].round(3).to_string(index=False))
         return "\n".join(parts)
 
 
@@ -65,11 +66,10 @@ def _table(labels: dict, observed: np.ndarray, totals: np.ndarray) -> "pd.DataFr
 
 def predictive_checks(design: Design, banks: Banks, active: np.ndarray, responses: Responses, seed: int) -> Checks:
     """For responses whose items are in the design's order."""
-    wanted, rows = option_codes(design, responses, np.arange(len(active))), np.arange(active.sum())
-    chosen = (responses.codes[:, :, None] == wanted).argmax(axis=2)  # any wrong answer is the first option
-    answered = responses.codes != MISSING
-    counts = np.array(
-        [np.bincount(own[seen], minlength=wanted.shape[1]) for own, seen in zip(chosen.T, answered.T, strict=True)]
+    chosen, rows, n_options = chosen_options(design, responses), np.arange(active.sum()), design.options.shape[1]
+    answered, counts = (
+        chosen != MISSING,
+        np.column_stack([(chosen == option).sum(axis=0) for option in range(n_options)]),
     )
     present = answered[:, active].any(axis=1)
     worth, answered = option_scores(design, counts)[0][active], 1.0 * answered[present][:, active]

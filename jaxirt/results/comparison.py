@@ -16,7 +16,7 @@ from jax import Array
 from ..core.integration import Banks, marginal_log_likelihoods, rule_for
 from ..data.responses import Responses
 from ..design import Design
-from ..encoding import matched
+from ..encoding import fingerprint, matched
 from ..errors import DataError, listing
 from ..numerics.blocks import block_size
 
@@ -33,6 +33,7 @@ class Criterion:
 
     name: str
     pointwise: "pd.DataFrame"  # a row for each person who answered: elpd, p and, for LOO, pareto_k
+    outcomes: str  # a digest of what was predicted
 
     @property
     def elpd(self) -> float:
@@ -51,20 +52,26 @@ class Criterion:
     def notices(self) -> list[str]:
         column, limit = _LIMITS[self.name]
         doubtful = self.pointwise.index[~(self.pointwise[column] <= limit)]
-        return [f"{self.name} is unreliable: {column} is over {limit} for persons {listing(doubtful)}."] * bool(
-            len(doubtful)
-        )
+        notice = f"{self.name} is unreliable: {column} is over {limit} for persons {listing(doubtful)}."
+        return [notice] if len(doubtful) else []
 
     def difference(self, other: "Criterion") -> tuple[float, float]:
-        """This `elpd` less the other's, and the standard error of that. Both must be for the same persons."""
-        if not isinstance(other, Criterion) or not self.pointwise.index.equals(other.pointwise.index):
-            raise DataError("other= must be the LOO or WAIC of a model for the same persons, in the same order.")
+        """This `elpd` less the other's, and the standard error of that."""
+        if not isinstance(other, Criterion) or other.name != self.name:
+            raise DataError(f"other= must be another model's {self.name}.")
+        if other.outcomes != self.outcomes:
+            raise DataError(
+                "other= predicts other responses. Both models need the same persons in the same order, and the same "
+                "outcomes: one of right and wrong cannot be compared with one of the options."
+            )
         gaps = self.pointwise["elpd"].to_numpy() - other.pointwise["elpd"].to_numpy()
         return float(gaps.sum()), _se(gaps)
 
     def summary(self, notices: bool = True) -> str:
         figures = f"elpd {self.elpd:.1f} (SE {self.se:.1f}), effective parameters {self.p:.1f}"
-        return "\n".join([f"{self.name} on {len(self.pointwise):,} persons: {figures}", *self.notices * notices])
+        return "\n".join(
+            [f"{self.name} on {len(self.pointwise):,} persons: {figures}", *(self.notices if notices else ())]
+        )
 
     def __repr__(self) -> str:
         return self.summary()
@@ -113,4 +120,5 @@ def criterion(name: str, design: Design, banks: Banks, active: np.ndarray, respo
     import pandas as pd
 
     values, persons = by_person(design, banks, active, responses, _loo if name == "LOO" else _waic)
-    return Criterion(name, pd.DataFrame(values, persons, ["elpd", "p", "pareto_k"][: values.shape[1]]))
+    pointwise = pd.DataFrame(values, persons, ["elpd", "p", "pareto_k"][: values.shape[1]])
+    return Criterion(name, pointwise, fingerprint(design, responses, relabelled=True))

@@ -1,6 +1,5 @@
 """From a sampler's draws to rows of the parameter table, and their summaries."""
 
-import hashlib
 from functools import partial
 
 import jax
@@ -8,23 +7,13 @@ import numpy as np
 from jax import Array
 
 from ..core.priors import PooledNormal
-from ..data.responses import MISSING, Responses
 from ..design import Design
-from ..encoding import option_codes
 from ..numerics import correlation
 from ..samplers.diagnostics import diagnose
 from ..samplers.target import Target
 from . import table
 
 DIAGNOSTICS = ("ess_bulk", "ess_tail", "r_hat")
-
-
-def fingerprint(design: Design, responses: Responses) -> str:
-    """A digest of what the model sees, for responses whose items are in the design's order."""
-    digest = hashlib.sha256(np.packbits(responses.codes == MISSING).tobytes())
-    for codes in option_codes(design, responses, np.arange(len(design.items))).T:
-        digest.update(np.packbits(responses.codes == codes.astype(responses.codes.dtype)).tobytes())
-    return digest.hexdigest()
 
 
 @partial(jax.jit, static_argnums=1)

@@ -1,6 +1,6 @@
 """What `sample` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,14 @@ from ..core.priors import Priors
 from ..data.labels import as_list
 from ..data.reading import read
 from ..data.responses import Responses
-from ..encoding import in_design_order
+from ..encoding import fingerprint, in_design_order
 from ..errors import DataError, announce, listing, whole_number
 from ..runtime import precise, settled_seed
+from ..samplers import SAMPLERS
 from ..samplers.diagnostics import MAX_R_HAT, MIN_ESS
 from . import checks, comparison, export, plots, table
 from .calibration import Calibration
-from .draws import difficulty_draws, fingerprint
+from .draws import difficulty_draws
 from .scores import score_table
 
 if TYPE_CHECKING:
@@ -48,6 +49,25 @@ class Posterior(Calibration):
     interrupted: bool = False
     run: dict[str, Any] = field(default_factory=dict)  # the settings and the chains' state, to go on from
     responses: Responses | None = field(default=None, metadata={"saved": False})
+
+    def __post_init__(self) -> None:
+        """What `load` needs in order to refuse a damaged file."""
+        (chains, draws, n_rows), m, run = self.draws.shape, len(self.design.factors), dict(self.run)
+        sound = [
+            n_rows == len(self.columns["estimate"]) and self.thin >= 1 and self.warmup >= 0 and self.seed >= 0,
+            self.ability_moments.shape == (2, len(self.persons), m),
+            all(values.shape == (chains, draws) for values in self.statistics.values()),
+        ]
+        if run:
+            sound += [
+                run["sampler"] in SAMPLERS and {"joint_moves", "covariance", "responses"} <= set(run),
+                Priors.from_plain(run["priors"]).slope is not None,
+                all(np.isfinite(run[name]).all() for name in ("centre", "x", "abilities", "memory")),
+                run["centre"].shape == run["estimated"].shape and run["signs"].shape == (m,),
+                len(run["x"]) == len(run["memory"]) == chains and run["abilities"].shape[:2] == (chains, m),
+            ]
+        if not all(sound):
+            raise ValueError("The parts of this posterior do not agree.")
 
     @cached_property
     def abilities(self) -> "pd.DataFrame":
@@ -84,7 +104,7 @@ class Posterior(Calibration):
         """A posterior with `draws` more in each chain (1,000 by default), or as many as `ess` needs."""
         from ..sampling import extend
 
-        longer = extend(self, self._sampled(data), draws, ess, progress)
+        longer = extend(self, self.sampled_responses(data), draws, ess, progress)
         announce(longer.notices)
         return longer
 
@@ -105,7 +125,7 @@ class Posterior(Calibration):
         banks, seed = self._banks(whole_number("draws", draws, 2, 100_000)), self.seed if seed is None else seed
         with precise():
             return checks.predictive_checks(
-                self.design, banks, self.arrays.active, self._sampled(data), settled_seed(seed)
+                self.design, banks, self.arrays.active, self.sampled_responses(data), settled_seed(seed)
             )
 
     def plot_trace(self, parameters: Any = None) -> Any:
@@ -130,10 +150,12 @@ class Posterior(Calibration):
             },
         }
         size, at_hand = self.n_persons * self._n_draws, data is not None or self.responses is not None
-        if at_hand and size <= _QUICK and len(self.design.factors) == 1 if log_likelihood is None else log_likelihood:
+        if log_likelihood is None:
+            log_likelihood = at_hand and size <= _QUICK and len(self.design.factors) == 1
+        if log_likelihood:
             if size > _MOST_EXPORTED:
                 raise DataError(f"log_likelihood= would hold over {_MOST_EXPORTED:,} numbers. Use .loo() or .waic().")
-            given = self.design, self._banks(self._n_draws), self.arrays.active, self._sampled(data)
+            given = self.design, self._banks(self._n_draws), self.arrays.active, self.sampled_responses(data)
             with precise():
                 values, persons = comparison.by_person(*given, lambda whole: whole)
             shaped = values.T.reshape(*self.draws.shape[:2], -1)
@@ -170,10 +192,10 @@ class Posterior(Calibration):
         default = 4000 if len(self.design.factors) == 1 else 1000
         banks = self._banks(min(self._n_draws, default if draws is None else whole_number("draws", draws, 25)))
         with precise():
-            return comparison.criterion(name, self.design, banks, self.arrays.active, self._sampled(data))
+            return comparison.criterion(name, self.design, banks, self.arrays.active, self.sampled_responses(data))
 
-    def _sampled(self, data: Any) -> Responses:
-        """The responses that were sampled, with their items in the design's order."""
+    def sampled_responses(self, data: Any = None) -> Responses:
+        """The responses that were sampled: those in memory, or `data` once it is recognised and put in order."""
         if data is None:
             if self.responses is None:
                 raise DataError("A saved posterior holds no responses. Pass the ones that were sampled as data=.")
@@ -185,7 +207,15 @@ class Posterior(Calibration):
                 f"{responses.source} does not hold the responses that were sampled. It needs the same persons, in the "
                 "same order, read with the same missing= and key=."
             )
-        return responses
+        if not self.run:
+            announce(["This posterior was saved by jaxirt 0.1, so nothing shows that these are its responses."])
+        ours, theirs = (list(map(str, each)) for each in (self.persons, responses.persons))
+        row_numbers = list(map(str, range(len(responses))))
+        if ours == row_numbers:
+            return responses
+        if theirs not in (ours, row_numbers):
+            raise DataError(f"{responses.source} has other IDs than those sampled, {listing(self.persons, 3)}.")
+        return replace(responses, ids=self.persons)
 
     def _named(self, parameters: Any) -> dict[str, np.ndarray]:
         sampled = np.flatnonzero(self.columns["status"] == table.OK)

@@ -22,16 +22,16 @@ from . import table
 FORMAT, VERSION = "jaxirt", 2
 
 
-def write_whole(path: Path, content: str) -> None:
+def write_whole(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, so that an interruption leaves the old one."""
     target = Path(os.path.realpath(path.expanduser()))
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("x", encoding="utf-8", newline="") as file:
+        with partial.open("xb") as file:
             if target.is_file():
                 shutil.copymode(target, partial)
-            file.write(content)
+            file.write(content.encode() if isinstance(content, str) else content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, target)

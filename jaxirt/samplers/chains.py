@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..errors import DataError
 from ..numerics.blocks import zeros_like_result
 from ..numerics.random import fast_key
 from ..runtime import precise
@@ -126,6 +127,8 @@ class Run:
         centre, x, abilities, memory = checkpoint
         self._place(centred_on(self.target, centre), list(map(Position, x, abilities.astype("float32"))))
         leaves, structure = jax.tree.flatten(self._states.memory)
+        if memory.shape[1] != sum(leaf[0].size for leaf in leaves):
+            raise DataError("The saved tuning of these chains is damaged, so they cannot be extended.")
         parts = np.split(memory, np.cumsum([leaf[0].size for leaf in leaves], dtype=int), axis=1)
         saved = [part.reshape(leaf.shape).astype(leaf.dtype) for leaf, part in zip(leaves, parts, strict=False)]
         self._states, self.done = self._states._replace(memory=jax.tree.unflatten(structure, saved)), done

@@ -94,7 +94,19 @@ def test_loo_and_waic_agree_with_arviz_and_with_their_formulas(messy):
     assert loo.se == pytest.approx(theirs.se, rel=1e-3) and loo.p == pytest.approx(16, abs=1.5) and not loo.notices
     terms = exported.log_likelihood["responses"].to_numpy().reshape(4000, -1)
     assert_allclose(waic.pointwise["elpd"], np.log(np.exp(terms).mean(axis=0)) - terms.var(axis=0, ddof=1))
-    assert "p7" not in loo.pointwise.index and loo.difference(waic)[0] == pytest.approx(loo.elpd - waic.elpd)
+    assert "p7" not in loo.pointwise.index
+
+
+def test_only_criteria_for_the_same_outcomes_are_compared(messy):
+    responses, posterior = messy
+    ours = posterior.waic(draws=50)
+    recoded, other = (
+        jaxirt.sample(data, draws=20, seed=1).waic() for data in (1 - responses.iloc[:, ::-1], responses[::-1])
+    )
+    assert ours.difference(recoded)[0] == pytest.approx(ours.elpd - recoded.elpd)
+    for refused, message in [(other, "other responses"), (posterior.loo(draws=50), "another model's WAIC")]:
+        with pytest.raises(jaxirt.DataError, match=message):
+            ours.difference(refused)
 
 
 def test_loo_and_predictive_checks_find_a_second_factor():
@@ -140,6 +152,17 @@ def test_a_saved_posterior_opens_whole_and_holds_no_responses(messy, tmp_path):
     for data, message in [(None, "data="), (responses[::-1], "same order"), (responses.iloc[:, 1:], "no column 'q1'")]:
         with pytest.raises(jaxirt.DataError, match=message):
             loaded.extend(data)
+    with pytest.raises(jaxirt.DataError, match="other IDs"):
+        loaded.loo(responses.set_axis(responses.index[::-1]))
+    assert list(loaded.extend(responses.reset_index(drop=True), draws=1).abilities.index) == list(responses.index)
+
+
+@pytest.mark.parametrize("damage", [{"run": None}, {"thin": 0}, {"run": {"sampler": "auto"}}, {"draws": []}])
+def test_a_damaged_posterior_is_refused(tmp_path, damage):
+    document = json.loads((Path(__file__).parent / "saved/v2-posterior.json").read_text())
+    (tmp_path / "damaged.json").write_text(json.dumps(document | {"details": document["details"] | damage}))
+    with pytest.raises(jaxirt.DataError, match="damaged"):
+        jaxirt.load(tmp_path / "damaged.json")
 
 
 @pytest.mark.parametrize("sampler", ["auto", "uniform", "metropolis", "albert"])
@@ -187,6 +210,15 @@ def test_ctrl_c_keeps_the_draws_made_so_far(messy, monkeypatch):
     assert posterior.interrupted and 10 < made < 1000
     assert_array_equal(posterior.draws, messy[1].draws[:, :made])
     assert_allclose(posterior.extend(draws=10).draws, messy[1].draws[:, : made + 10], rtol=1e-3, atol=1e-4)
+
+
+def test_ctrl_c_while_summarising_loses_nothing(messy, monkeypatch):
+    def interrupted(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sampling.reporting, "summarised", interrupted)
+    assert_array_equal(jaxirt.sample(messy[0], draws=50, seed=1).draws, messy[1].draws[:, :50])
 
 
 def test_a_drawn_seed_is_recorded_and_repeats_the_run(messy, capsys):
