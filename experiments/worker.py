@@ -66,6 +66,8 @@ def jaxirt_sample(job, responses, name, first):
 
 
 def numpyro_nuts(job, responses, name, first):
+    if job.model == "nrm":  # with XLA's default fusions this model leaks gigabytes, and is slower
+        os.environ["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type="
     import numpyro
 
     numpyro.set_host_device_count(os.cpu_count())

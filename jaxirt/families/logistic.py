@@ -14,6 +14,11 @@ from jax import Array
 from .base import Family
 
 
+def _own(logits: Array, chosen: Array) -> Array:
+    """The logit of each chosen option. The sum is unrolled, so that it fuses."""
+    return reduce(jnp.add, (chosen[:, k] * logits[:, k] for k in range(logits.shape[1])))
+
+
 @dataclass(frozen=True)
 class Logistic(Family):
     def normaliser(self, logits: Array) -> tuple[Array, Array]:
@@ -38,14 +43,13 @@ class Logistic(Family):
         return p[:, :, None] * (jnp.eye(p.shape[1], dtype=p.dtype)[:, :, None] - p[:, None])
 
     def log_likelihood(self, linear: Array, chosen: Array, answered: Array) -> Array:
-        own = sum(chosen[:, k] * linear[:, k] for k in range(linear.shape[1]))  # unrolled, so that it fuses
-        return own - answered * self.log_normaliser(linear)
+        return _own(linear, chosen) - answered * self.log_normaliser(linear)
 
     def total(self, linear: Array, chosen: Array, answered: Array) -> Array:
         """One logarithm serves a product of several cells."""
         peak, total = self.normaliser(linear)
         groups = jnp.where(answered > 0, total, 1).reshape(len(total), 8 if total.shape[1] % 8 == 0 else 1, -1)
-        cells = (chosen * linear).sum(axis=1) - answered * peak
+        cells = _own(linear, chosen) - answered * peak
         return cells.sum(axis=0).sum(dtype=float) - jnp.log(groups.prod(axis=1)).sum(axis=0).sum(dtype=float)
 
     def residuals(self, linear: Array, chosen: Array, answered: Array) -> Array:

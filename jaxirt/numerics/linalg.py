@@ -23,6 +23,15 @@ def inverse(matrices: Array) -> Array:
     return -jax.lax.fori_loop(0, len(index), sweep, matrices)
 
 
+@jax.custom_vjp
+def times_table(rows: Array, table: Array) -> Array:
+    """rows @ table, for a few rows and a constant table. A CPU takes the gradient faster with the table on the left."""
+    return rows @ table
+
+
+times_table.defvjp(lambda rows, table: (rows @ table, table), lambda table, pull: ((table @ pull.T).T, None))
+
+
 def cholesky(matrix: Triangle) -> Triangle:
     """The lower Cholesky factor, unrolled so that it fuses into elementwise code."""
     root: Triangle = []

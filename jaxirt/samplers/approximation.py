@@ -20,7 +20,7 @@ from jax import Array
 from scipy import linalg, optimize
 
 from ..core.model import logits
-from ..numerics.linalg import Triangle, cholesky, solve_lower, solve_upper
+from ..numerics.linalg import Triangle, cholesky, solve_lower, solve_upper, times_table
 from .target import Position, Target, ability_precision, constrained, log_posterior, unconstrained
 
 _ROUNDS = 8
@@ -28,7 +28,7 @@ _PROBE = 0.01  # the step of the finite differences
 
 
 class Cells(NamedTuple):
-    weights: Array  # (I * K * K, N) W
+    weights: Array  # (I * K (K + 1) / 2, N) the lower triangle of each W
     responses: Array  # (I * K, N) r
 
 
@@ -43,9 +43,12 @@ def ability_normals(target: Target, cells: Cells, x: Array) -> tuple[Triangle, l
     m, dtype = target.model.n_factors, cells.weights.dtype
     items, prior = target.model.split(x)[0].astype(dtype), ability_precision(target, x).astype(dtype)
     pairs = [(r, s) for r in range(m) for s in (*range(r + 1), m)]
-    products = jnp.stack([(items[:, :, None, r] * items[:, None, :, s]).ravel() for r, s in pairs])
-    sums = dict(zip(pairs, products @ cells.weights, strict=True))
-    pulls = items[..., :-1].reshape(-1, m).T @ cells.responses
+    k, j = np.tril_indices(items.shape[1])
+    products = jnp.stack(
+        [(items[:, k, r] * items[:, j, s] + (k > j) * items[:, j, r] * items[:, k, s]).ravel() for r, s in pairs]
+    )
+    sums = dict(zip(pairs, times_table(products, cells.weights), strict=True))
+    pulls = times_table(items[..., :-1].reshape(-1, m).T, cells.responses)
     root = cholesky([[sums[r, s] + prior[r, s] for s in range(r + 1)] for r in range(m)])
     return root, solve_lower(root, [pulls[r] - sums[r, m] for r in range(m)])
 
@@ -93,7 +96,10 @@ def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
     zero, answers = jnp.zeros_like(target.chosen), (target.chosen, target.answered)
     residuals, weights = jax.lax.scan(add, (zero, zero[:, None] * zero[:, :, None]), points)[0]
     responses = residuals + (weights * logits(live, abilities_at(root, centred, 0 * points[0]))[:, None]).sum(axis=2)
-    new = Cells(weights.reshape(cells.weights.shape), responses.reshape(cells.responses.shape))
+    new = Cells(
+        weights[:, *np.tril_indices(weights.shape[1])].reshape(cells.weights.shape),
+        responses.reshape(cells.responses.shape),
+    )
     # Half steps, because Newton's method can overshoot and cycle on steep items.
     return jax.tree.map(lambda old, fresh: (old + fresh) / 2, cells, new)
 
@@ -118,7 +124,8 @@ def _noise(target: Target) -> np.ndarray:
 
 def _no_cells(target: Target) -> Cells:
     n_items, n_logits, n_persons = target.chosen.shape
-    return Cells(*(np.zeros((n_items * size, n_persons), np.float32) for size in (n_logits**2, n_logits)))  # type: ignore[arg-type]
+    sizes = n_logits * (n_logits + 1) // 2, n_logits
+    return Cells(*(np.zeros((n_items * size, n_persons), np.float32) for size in sizes))  # type: ignore[arg-type]
 
 
 def _climbed(target: Target, x: np.ndarray) -> tuple[float, np.ndarray]:

@@ -37,7 +37,7 @@ def swept(name, case, x, abilities, codes, difficulties):
         own, position = case.target(chosen), Position(x, abilities)
         own = jax.tree.map(jax.numpy.asarray, own)
         # A poor approximation may slow a sampler, but must not change its target.
-        weights = 0.2 * np.eye(n_logits, dtype="float32")[:, :, None] * own.answered[:, None, None]
+        weights = 0.2 * np.eye(n_logits, dtype="float32")[np.tril_indices(n_logits)][:, None] * own.answered[:, None]
         cells = Cells(weights.reshape(-1, N_PERSONS), (chosen - own.answered[:, None] / 2).reshape(-1, N_PERSONS))
         rough = Approximation(cells, np.full(len(free), 0.1), 0.8 * np.eye(len(free)))
         if sampler.whitened:
