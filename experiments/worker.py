@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import time
+import warnings
 
 import numpy as np
 from jobs import RUNS, Job
@@ -55,6 +56,7 @@ def jaxirt_sample(job, responses, name, first):
     """The first call is there to compile, so it is not thinned."""
     import jaxirt
 
+    warnings.simplefilter("ignore", jaxirt.Notice)  # the table shows R-hat
     settings = {"model": job.model, "thin": 1} | RUNS[name] | ({"thin": 1} if first else {})
     factors = {f"F{k}": np.flatnonzero(job.factor_of_item == k) for k in range(job.n_factors)}
     slope = jaxirt.LogNormal(0, 0.5) if settings["model"] == "2pl" else jaxirt.Normal(0, 2)

@@ -11,6 +11,7 @@ from .whitened import Pair, Point, State, half_square, point_at, point_of
 
 _FIRST_STEP = 0.15
 _ACCEPTANCE = 0.85
+_DOUBLINGS = 7
 
 
 def init(target: Target, approximation: Approximation, position: Position) -> State:
@@ -39,8 +40,10 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
         return with_normal(point(vector))[0]
 
     log_density.defvjp(lambda vector: with_normal(point(vector)), lambda gradient, scale: (scale * gradient,))
-    start, size = hmc.HMCState(_flat(old.place), *with_normal(old)), tuners.size(tuner, tuning)
-    new, about = nuts.build_kernel()(key, start, log_density, size, jnp.ones_like(start.position))
+    # On a normal posterior, a tree that spans whole orbits misses its U-turn. Jitter and a low ceiling limit that.
+    start, (jitter, key) = hmc.HMCState(_flat(old.place), *with_normal(old)), jax.random.split(key)
+    size = tuners.size(tuner, tuning) * jax.random.uniform(jitter, minval=0.8, maxval=1.2)
+    new, about = nuts.build_kernel()(key, start, log_density, size, jnp.ones_like(start.position), _DOUBLINGS)
     return State(point(new.position), tuners.updated(tuner, tuning, about.acceptance_rate, _ACCEPTANCE)), {
         "acceptance_rate": about.acceptance_rate,
         "diverging": about.is_divergent,
