@@ -1,6 +1,6 @@
 """Simulation-based calibration of every sampler (Talts and others 2018), as a Markdown table.
 
-    python experiments/calibration.py [REPLICATIONS]
+    python experiments/calibration.py [REPLICATIONS [SAMPLER ...]]
 
 If the truth is drawn from the prior, its rank among a right sampler's draws is uniform. The log-likelihood is ranked
 too, because parameters alone would pass a sampler that ignored some of the data. The last row is such a sampler.
@@ -53,7 +53,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", jaxirt.Notice)
     replications = int(sys.argv[1]) if sys.argv[1:] else 500
     print("| Sampler | `thin` | Parameters | Log-likelihood |\n| --- | --- | --- | --- |")
-    for sampler, seen in [*((name, N_PERSONS) for name in THIN), ("auto", N_PERSONS // 2)]:
+    runs = [(name, N_PERSONS) for name in sys.argv[2:] or THIN]
+    for sampler, seen in runs if sys.argv[2:] else [*runs, ("auto", N_PERSONS // 2)]:
         found = np.array([ranks(sampler, seed, seen) for seed in range(replications)])
         p = [stats.chisquare(np.bincount(own // 10, minlength=10)).pvalue for own in found.T]
         name = f"`{sampler}`" + ", shown half of the persons" * (seen < N_PERSONS)

@@ -154,11 +154,10 @@ def test_exploratory_factors_are_aligned_and_the_anchors_leave_no_trace(model):
     held = jaxirt.sample(responses, model, factors=2, thin=2, seed=1)
     free = jaxirt.sample(responses, model, factors=2, sampler="metropolis", thin=50, seed=1)
     assert held.converged and free.converged and set(held.parameters["status"]) == {"ok"}
-    first, second = (each.parameters for each in (held, free))
-    error = first["se"] * np.sqrt(1 / first["ess_tail"] + 1 / second["ess_tail"])
-    # Each faces a reference of its own, so compare what no rotation changes.
-    lengths = [np.linalg.norm(each.arrays.items[..., :2], axis=2) for each in (held, free)]
-    assert_allclose(*lengths, atol=4 * error.max())
+    # Each faces a reference of its own, so compare what no rotation changes: each draw's squared lengths.
+    lengths = [(each.to_arviz().posterior["slope"] ** 2).sum("factor").to_dataset() for each in (held, free)]
+    gaps = (lengths[0] - lengths[1]).mean(["chain", "draw"]) / np.hypot(*map(arviz.mcse, lengths))
+    assert np.abs(gaps["slope"]).max() < 4
     if model == "2pl":
         found = values(held, "slope").reshape(10, 2)
         assert np.abs(found @ orthogonal_procrustes(found, slopes)[0] - slopes).mean() < 0.25
