@@ -78,7 +78,7 @@ class Criterion:
 
 
 def _se(terms: np.ndarray) -> float:
-    return float(np.sqrt(len(terms) * terms.var()))
+    return float(np.sqrt(len(terms) * terms.var(ddof=1)))
 
 
 def by_person(

@@ -90,8 +90,10 @@ def test_loo_and_waic_agree_with_arviz_and_with_their_formulas(messy):
     _, posterior = messy
     exported, loo, waic = posterior.to_arviz(), posterior.loo(), posterior.waic()
     theirs = arviz.loo(exported, pointwise=True, reff=1.0)
-    assert_allclose(loo.pointwise["elpd"], theirs.elpd_i if hasattr(theirs, "elpd_i") else theirs.loo_i, atol=2e-3)
-    assert loo.se == pytest.approx(theirs.se, rel=1e-3) and loo.p == pytest.approx(16, abs=1.5) and not loo.notices
+    pointwise = np.asarray(theirs.elpd_i if hasattr(theirs, "elpd_i") else theirs.loo_i)
+    assert_allclose(loo.pointwise["elpd"], pointwise, atol=2e-3)
+    assert loo.se == pytest.approx(np.sqrt(len(pointwise)) * pointwise.std(ddof=1), rel=1e-3)
+    assert loo.p == pytest.approx(16, abs=1.5) and not loo.notices
     terms = exported.log_likelihood["responses"].to_numpy().reshape(4000, -1)
     assert_allclose(waic.pointwise["elpd"], np.log(np.exp(terms).mean(axis=0)) - terms.var(axis=0, ddof=1))
     assert "p7" not in loo.pointwise.index
