@@ -1,4 +1,4 @@
-"""Item response theory in JAX: maximum likelihood, MCMC and scoring.
+"""Item response theory in JAX: maximum likelihood, MCMC, scoring and simulation studies.
 
 Names load on first use, so importing the package is quick and changes no JAX setting.
 """
@@ -20,13 +20,18 @@ if TYPE_CHECKING:
     from .fitting import fit as fit
     from .importing import from_parameters as from_parameters
     from .importing import load as load
+    from .replicating import merge as merge
+    from .replicating import replicate as replicate
     from .results.calibration import Calibration as Calibration
     from .results.fit import Fit as Fit
     from .results.posterior import Posterior as Posterior
     from .sampling import sample as sample
     from .simulating import simulate as simulate
+    from .studies.random_items import random_items as random_items
+    from .studies.study import Study as Study
+    from .study_file import read_study as read_study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "core.priors": "LKJ HalfNormal LogNormal Normal PooledNormal Priors",
@@ -35,11 +40,15 @@ _EXPORTS = {
     "errors": "DataError Notice",
     "fitting": "fit",
     "importing": "from_parameters load",
+    "replicating": "merge replicate",
     "results.calibration": "Calibration",
     "results.fit": "Fit",
     "results.posterior": "Posterior",
     "sampling": "sample",
     "simulating": "simulate",
+    "studies.random_items": "random_items",
+    "studies.study": "Study",
+    "study_file": "read_study",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

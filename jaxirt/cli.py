@@ -1,22 +1,18 @@
 """The `jaxirt` command. JAX and pandas load only once a subcommand runs."""
 
-import io
 import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import jaxirt
 
-from . import options
+from . import options, output
 from .errors import DataError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _POSTERIOR_FILES = ["posterior.json", "parameters.csv", "scores.csv"]
 
@@ -41,7 +37,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(jaxirt.__version__)
 def main() -> None:
-    """Estimate item response theory models, and score persons.
+    """Estimate item response theory models, score persons, and run simulation studies.
 
     FILE has a row for each person and a column for each item, or is a built-in data set: lsat6, lsat7 or bock1997.
     """
@@ -92,11 +88,11 @@ _table_out = click.option("--out", type=Path, metavar="DIR|FILE.csv", help="By d
 @click.option("--abilities", type=Path, metavar="FILE", help="Known abilities, in a theta or theta_<factor> column.")
 def fit(factors: tuple[str, ...], priors: str, abilities: Path | None, out: Path | None, **given: Any) -> None:
     """Fit a model to FILE by marginal maximum likelihood."""
-    paths = _outputs(out, ["fit.json", "parameters.csv", "scores.csv"], given["file"], given["key"], abilities)
+    paths = output.paths_for(out, ["fit.json", "parameters.csv", "scores.csv"], given["file"], given["key"], abilities)
     data = _read(given)
     known = None if abilities is None else options.abilities(abilities, data)
     result = jaxirt.fit(data, factors=options.factors(factors), priors=options.priors(priors), abilities=known, **given)
-    _report(result, paths, lambda: _numbered(result.score(data), data))
+    output.report(result, paths, lambda: output.numbered(result.score(data), data))
 
 
 @main.command()
@@ -115,11 +111,11 @@ def fit(factors: tuple[str, ...], priors: str, abilities: Path | None, out: Path
 @_seed
 def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None, **given: Any) -> None:
     """Draw from the posterior of a model for FILE. Ctrl-C keeps the draws made so far."""
-    paths = _outputs(out, _POSTERIOR_FILES, given["file"], given["key"])
+    paths = output.paths_for(out, _POSTERIOR_FILES, given["file"], given["key"])
     data = _read(given)
     given |= {"factors": options.factors(factors), "priors": options.priors(priors)}
     given["covariance"] = options.covariance(given["covariance"])
-    _report_posterior(jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given), paths)
+    output.report_posterior(jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given), paths)
 
 
 @main.command()
@@ -130,9 +126,9 @@ def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None,
 @click.option("--out", type=Path, required=True, metavar="DIR", help="It may be POSTERIOR's own folder.")
 def extend(posterior: Path, out: Path, **given: Any) -> None:
     """Add draws to a saved POSTERIOR. FILE holds the responses that were sampled."""
-    paths = _outputs(out, _POSTERIOR_FILES, given["file"], given["key"])
+    paths = output.paths_for(out, _POSTERIOR_FILES, given["file"], given["key"])
     earlier, data = options.posterior(posterior), _read(given)
-    _report_posterior(earlier.extend(data, **given), paths)
+    output.report_posterior(earlier.extend(data, **given), paths)
 
 
 @main.command()
@@ -147,23 +143,18 @@ def check(posterior: Path, plots: bool, out: Path | None, **given: Any) -> None:
     if plots and out is None:
         raise DataError("--plots needs a folder to write into. Give one with --out.")
     names = ["loo.csv", "score-distribution.csv", "item-pairs.csv", "trace.png", "rank.png"]
-    if out is not None and out.suffix.lower() == ".csv":
-        raise DataError(f"--out needs a folder for several files, not {out}.")
-    paths = _outputs(out, names, given["file"], given["key"])
+    paths = output.paths_for(out, names, given["file"], given["key"])
     result = options.posterior(posterior)
     data = result.sampled_responses(_read(given))
     result = replace(result, responses=data if data.ids is not None else replace(data, ids=data.persons + 1))
     figures = [result.plot_trace(), result.plot_rank()] if plots else []
     loo, waic, checks = result.loo(), result.waic(), result.predictive_checks()
     if paths:
-        from .results.saving import write_whole
-
         tables = loo.pointwise.reset_index(allow_duplicates=True), checks.scores, checks.pairs
         for table, path in zip(tables, paths, strict=False):
-            _write(table, path)
+            output.write_table(table, path)
         for figure, path in zip(figures, paths[3:], strict=False):
-            figure.savefig(picture := io.BytesIO(), format="png")
-            write_whole(path, picture.getvalue())
+            output.write_figure(figure, path)
         click.echo(f"Wrote {', '.join(map(str, paths[: 3 + len(figures)]))}.", err=True)
     click.echo(f"{loo.summary(notices=False)}\n{waic.summary(notices=False)}\n\n{checks}")
 
@@ -186,14 +177,14 @@ def score(
     **given: Any,
 ) -> None:
     """Score the persons in FILE. CALIBRATION is a saved result, its folder, or a CSV table of parameters."""
-    paths = _outputs(out, ["scores.csv"], given["file"], given["key"], calibration)
+    paths = output.paths_for(out, ["scores.csv"], given["file"], given["key"], calibration)
     bank, data = options.calibration(calibration, model), _read(given)
     scores = bank.score(data, method)
     if plausible_values:
         values = bank.plausible_values(data, plausible_values, seed)
         click.echo(f"Seed {values.attrs['seed']}.", err=True)
         scores[values.columns] = values.to_numpy()
-    _write(_numbered(scores, data), paths[0] if paths else None)
+    output.write_table(output.numbered(scores, data), paths[0] if paths else None)
 
 
 @main.command()
@@ -209,13 +200,81 @@ def simulate(
     """Draw responses. TRUTH is a saved result, its folder, or a CSV table of parameters."""
     import pandas as pd
 
-    paths = _outputs(out, ["responses.csv", "abilities.csv"], truth, abilities)
+    paths = output.paths_for(out, ["responses.csv", "abilities.csv"], truth, abilities)
     bank = options.calibration(truth, model)
     data = jaxirt.simulate(bank, n_persons, abilities=abilities and options.abilities(abilities), seed=seed)
     click.echo(f"Seed {data.seed}.", err=True)
-    _write(data.to_frame().convert_dtypes(), paths[0] if paths else None)
+    output.write_table(data.to_frame().convert_dtypes(), paths[0] if paths else None)
     if len(paths) > 1:
-        _write(pd.DataFrame(data.abilities, columns=[f"theta{suffix}" for suffix in bank.design.suffixes]), paths[1])
+        output.write_table(
+            pd.DataFrame(data.abilities, columns=[f"theta{suffix}" for suffix in bank.design.suffixes]), paths[1]
+        )
+
+
+_study_files = _all_of(
+    click.option(
+        "--estimates/--no-estimates", default=None, help="Write estimates.csv. By default, up to 2 million rows."
+    ),
+    click.option("--plots", is_flag=True, help="Also write recovery.png. Needs the plot extra."),
+)
+
+
+@main.command()
+@click.argument("truth", type=Path)
+@click.option("--n-persons", "-n", metavar="N,N,...")
+@click.option("--replications", "-r", type=int)
+@click.option("--method", metavar="A,B,...", help="auto, em, dlm, mcmc or a sampler. By default auto.")
+@click.option("--n-items", metavar="N,N,...", help="Use only the first items.")
+@click.option("--distribution", metavar="A,B,...", help="normal, uniform, skewed, bimodal or heavy-tailed.")
+@click.option("--missing", metavar="0,0.2,...", help="The chance that a cell is missing.")
+@click.option("--model", metavar="A,B,...", help="To fit. By default the true one.")
+@click.option("--truth-model", help="The model of a TRUTH that is a table. By default the first --model, or 2pl.")
+@click.option("--factors", multiple=True, metavar="N|NAME=A,B,...|FILE", help="To fit. By default the true ones.")
+@click.option("--abilities", type=Path, metavar="FILE", help="True abilities, in a theta or theta_<factor> column.")
+@click.option(
+    "--known/--no-known", default=None, help="Give the estimator the true abilities. Default with --abilities."
+)
+@click.option("--priors", help="As in fit and sample.")
+@click.option("--se/--no-se", default=None, help="Whether to compute standard errors. By default they are.")
+@click.option("--sampling", metavar="draws=500,thin=2,...", help="Settings of sample.")
+@_seed
+@click.option("--out", type=Path, metavar="DIR", help="Keeps finished batches. Run again to resume or extend.")
+@click.option("--shard", metavar="INDEX/COUNT", help="Run one share of the replications, as in a job array.")
+@click.option("--workers", type=click.IntRange(1, 1024), help="Run in this many processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster. Needs the dask extra.")
+@click.option("--batch-size", type=int, help="Replications in each unit of work.")
+@_study_files
+def replicate(
+    truth: Path, workers: int | None, scheduler: str | None, estimates: bool | None, plots: bool, **given: Any
+) -> None:
+    """Run a simulation study. TRUTH is a TOML design, a saved result, its folder, or a CSV table of parameters.
+
+    Lists of values are crossed. Options take the place of the design's own keys.
+    """
+    arguments = options.study(truth, given)
+    if "shard" in arguments and "out" not in arguments:
+        raise DataError("--shard needs a folder to write into. Give one with --out.")
+    paths = output.paths_for_study(arguments.get("out"), plots, estimates, truth, given["abilities"])
+    with options.executor(workers, scheduler) as executor:
+        study = jaxirt.replicate(**arguments, executor=executor)
+    if "shard" in arguments:
+        click.echo(
+            f"This shard is in {arguments['out']}. When all have ended, jaxirt merge writes the tables.", err=True
+        )
+    else:
+        output.report_study(study, paths, estimates, plots)
+
+
+@main.command()
+@click.argument("studies", nargs=-1, required=True, type=Path)
+@click.option(
+    "--out", type=Path, metavar="DIR", help="Where to gather them and write the tables. It may be one of them."
+)
+@_study_files
+def merge(studies: tuple[Path, ...], out: Path | None, estimates: bool | None, plots: bool) -> None:
+    """Join the shards of one study, from the folder they share or from several."""
+    paths = output.paths_for_study(out, plots, estimates)
+    output.report_study(jaxirt.merge(*studies, out=out), paths, estimates, plots)
 
 
 def _read(given: dict[str, Any]) -> "jaxirt.Responses":
@@ -231,51 +290,3 @@ def _read(given: dict[str, Any]) -> "jaxirt.Responses":
         key=None if key is None else options.key(key),
         long=None if long is None else options.names(long),
     )
-
-
-def _outputs(out: Path | None, names: list[str], *inputs: str | Path | None) -> list[Path]:
-    """Where the results will go, checked before any work is done."""
-    if out is None:
-        return []
-    paths = [out] if out.suffix.lower() == ".csv" and names[0].endswith(".csv") else [out / name for name in names]
-    for path in paths:
-        if any(given and path.resolve() == Path(given).resolve() for given in inputs):
-            raise DataError(f"--out would overwrite the input {path}. Choose another folder.")
-    if not (nearest := next(parent for parent in paths[0].absolute().parents if parent.exists())).is_dir():
-        raise DataError(f"--out needs a folder, but {nearest} is a file.")
-    return paths
-
-
-def _report(result: "jaxirt.Calibration", paths: list[Path], scores: Callable[[], "pd.DataFrame"]) -> None:
-    if paths:
-        result.save(paths[0])  # first, because the other two can be made from it
-        _write(result.parameters, paths[1])
-        _write(scores(), paths[2])
-        click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
-    click.echo(result.summary(notices=False))
-
-
-def _report_posterior(result: "jaxirt.Posterior", paths: list[Path]) -> None:
-    _report(result, paths, lambda: _numbered(result.abilities, result.sampled_responses()))
-    if result.interrupted:
-        sys.exit(130)  # as a shell reports Ctrl-C
-
-
-def _numbered(scores: "pd.DataFrame", data: "jaxirt.Responses") -> "pd.DataFrame":
-    """Scores with a first column of IDs, or else of row numbers from 1."""
-    return (scores.set_axis(scores.index + 1) if data.ids is None else scores).reset_index(allow_duplicates=True)
-
-
-def _write(table: "pd.DataFrame", path: Path | None) -> None:
-    from .data.labels import spreadsheet_safe
-    from .results.saving import write_whole
-
-    table = table.rename(columns=spreadsheet_safe)
-    for position, dtype in enumerate(table.dtypes):
-        if dtype.kind == "O":
-            table.isetitem(position, table.iloc[:, position].map(spreadsheet_safe, na_action="ignore").to_numpy())
-    content = table.to_csv(index=False, lineterminator="\n")
-    if path is None:
-        click.echo(content, nl=False)
-    else:
-        write_whole(path, content)

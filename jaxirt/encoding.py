@@ -3,7 +3,6 @@
 import hashlib
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from .core.model import Data
@@ -12,7 +11,8 @@ from .data.reading import MAX_CELLS
 from .data.responses import MISSING, UNNAMED, Responses
 from .design import Design
 from .errors import DataError, listing
-from .numerics.blocks import padded_size
+from .numerics.blocks import padded, padded_size
+from .numerics.lockstep import placed
 
 NEVER = -2
 """The code of an option that is not in the data."""
@@ -76,17 +76,18 @@ def chosen_options(design: Design, data: Responses) -> np.ndarray:
     return chosen
 
 
-def fingerprint(design: Design, data: Responses, relabelled: bool = False) -> str:
-    """A digest of `chosen_options`. If `relabelled`, it ignores the order of the items and of their options."""
-    columns = np.ascontiguousarray(chosen_options(design, data).T)
-    if relabelled:  # name each option by the first person who chose it
-        firsts = (np.unique(column, return_index=True, return_inverse=True)[1:] for column in columns)
-        named = (
-            np.where(column == MISSING, MISSING, first[which])
-            for column, (first, which) in zip(columns, firsts, strict=True)
-        )
-        return hashlib.sha256(b"".join(sorted(hashlib.sha256(own.tobytes()).digest() for own in named))).hexdigest()
-    return hashlib.sha256(columns.tobytes()).hexdigest()
+def fingerprint(design: Design, data: Responses) -> str:
+    """A digest of `chosen_options`."""
+    return hashlib.sha256(chosen_options(design, data).T.tobytes()).hexdigest()
+
+
+def unlabelled_fingerprint(design: Design, data: Responses) -> str:
+    """A digest that ignores the order of items and of options, by naming each option after the first to choose it."""
+    digests = []
+    for column in np.ascontiguousarray(chosen_options(design, data).T):
+        _, first, which = np.unique(column, return_index=True, return_inverse=True)
+        digests.append(hashlib.sha256(np.where(column == MISSING, MISSING, first[which]).tobytes()).digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
 
 def check_labels(design: Design, data: Responses, columns: np.ndarray, active: np.ndarray) -> None:
@@ -123,5 +124,5 @@ def encoded(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, answered
         np.equal(codes, own, out=chosen[: len(codes), :, option])
     weight[: len(codes)] = present
     if answered is not None:
-        answered = np.pad(answered, ((0, size - len(codes)), (0, 0))).view(np.int8)
-    return jax.device_put(Data(chosen.view(np.int8).reshape(size, -1), answered, weight))  # type: ignore[arg-type]
+        answered = padded(answered).view(np.int8)
+    return placed(Data(chosen.view(np.int8).reshape(size, -1), answered, weight))  # type: ignore[arg-type]

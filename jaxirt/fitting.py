@@ -2,28 +2,29 @@
 
 from dataclasses import replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from .core.model import Model
 from .core.priors import Priors
 from .data.reading import read
 from .data.responses import Responses
-from .design import design_for
+from .design import Design, design_for
 from .errors import DataError, announce, choice, listing
-from .estimators import ESTIMATORS
+from .estimators import ESTIMATORS, Estimator
 from .estimators.covariance import Covariance, covariance
 from .estimators.dlm import bfgs_covariance
 from .estimators.objective import Problem
 from .estimators.search import Maximum, maximise
+from .numerics.blocks import padded
+from .numerics.lockstep import fetched, placed
 from .numerics.quadrature import MAX_DIMENSIONS
 from .preparation import Prepared, prepare, reversed_items
 from .results import table
 from .results.fit import Fit
 from .runtime import precise
-from .simulating import checked_abilities
+from .simulating import checked_abilities, varied
 
 MAX_DENSE = 12_000
 """The most coefficients for which a full information matrix is formed."""
@@ -50,51 +51,73 @@ def fit(
         se: True for the full observed information, False to skip it, "bfgs" for each item's BFGS matrix.
         abilities: known abilities, a row for each person. The likelihood is then conditional on them.
     """
-    estimator = ESTIMATORS[choice("method", method, ESTIMATORS)]
-    if se not in (True, False, "bfgs"):
-        raise DataError(f"se={se!r} must be True, False or 'bfgs'.")
-    if not isinstance(priors, Priors | None) and str(priors) != "auto":
-        raise DataError(f"priors={priors!r} must be 'auto', None or a jaxirt.Priors.")
-    given = priors if isinstance(priors, Priors) else Priors()
-    if given.difficulty:
-        raise DataError("priors=: a difficulty prior can leave the posterior with no mode. Give intercept=, or sample.")
+    settings = Fitting.checked(method, priors, se)
     responses = read(data)
     design = design_for(responses, model, factors)
-    if abilities is not None:
-        abilities = _aligned(abilities, responses, design.factors)
-        design = replace(design, own_scale=True, correlated=len(design.factors) > 1)
-    elif len(design.factors) > MAX_DIMENSIONS:
-        raise DataError(f"factors=: fit integrates over at most {MAX_DIMENSIONS} factors; sample takes more.")
-
+    known = None if abilities is None else _aligned(abilities, responses, design.factors)
     with precise():
-        prepared = prepare(design, responses, given)
-        if se and se != "bfgs" and abilities is None and prepared.model.free.size > MAX_DENSE:
+        result = fitted(design, responses, settings, known)
+    announce(result.notices)
+    return result
+
+
+class Fitting(NamedTuple):
+    """The arguments of `fit` that do not depend on the data."""
+
+    estimator: Estimator
+    priors: Priors
+    regularise: bool
+    se: bool | str
+
+    @classmethod
+    def checked(cls, method: object, priors: object, se: Any) -> "Fitting":
+        estimator = ESTIMATORS[choice("method", method, ESTIMATORS)]
+        if se not in (True, False, "bfgs"):
+            raise DataError(f"se={se!r} must be True, False or 'bfgs'.")
+        if not isinstance(priors, Priors | None) and str(priors) != "auto":
+            raise DataError(f"priors={priors!r} must be 'auto', None or a jaxirt.Priors.")
+        given = priors if isinstance(priors, Priors) else Priors()
+        if given.difficulty:
+            raise DataError(
+                "priors=: a difficulty prior can leave the posterior with no mode. Give intercept=, or sample."
+            )
+        return cls(estimator, given, priors is not None, se)
+
+    def prepared(self, design: Design, responses: Responses, known: bool) -> Prepared:
+        """The arrays, if these settings can fit them."""
+        if known:
+            design = replace(design, own_scale=True, correlated=len(design.factors) > 1)
+        elif len(design.factors) > MAX_DIMENSIONS:
+            raise DataError(f"factors=: fit integrates over at most {MAX_DIMENSIONS} factors; sample takes more.")
+        prepared = prepare(design, responses, self.priors)
+        if self.se and self.se != "bfgs" and not known and prepared.model.free.size > MAX_DENSE:
             raise DataError(f"Standard errors are limited to {MAX_DENSE:,} item parameters. Pass se=False.")
-        if abilities is None:
-            arrays, starts = prepared.data, prepared.starts(given)
-        else:
-            # Standard units suit the optimiser and the weak prior. A user's prior is in the user's units.
-            to_standard = _standardising(abilities) if given == Priors() else np.eye(abilities.shape[1] + 1)
-            standard = np.zeros((len(prepared.data.weight), abilities.shape[1]))
-            standard[: len(abilities)] = abilities @ to_standard[:-1, :-1] + to_standard[:-1, -1]
-            arrays = prepared.data._replace(abilities=jax.device_put(standard))
-            start = prepared.model.free * np.append(np.full(abilities.shape[1], 0.5 * given.positive), 0)
-            starts = [(prepared.model, start.ravel())]
-        watched = np.append(prepared.active & (given.slope is None), prepared.model.correlated)
-        problems = [(Problem(each, arrays, None, given, np.zeros_like(watched), watched), x) for each, x in starts]
-        maximum = maximise(estimator, problems, regularise=priors is not None)
-        spread = _covariance(maximum, se)
+        return prepared
+
+
+def fitted(design: Design, responses: Responses, settings: Fitting, abilities: np.ndarray | None) -> Fit:
+    """The work of `fit`, which `replicate` does for many data sets in lockstep."""
+    (estimator, given, regularise, se), prepared = settings, settings.prepared(design, responses, abilities is not None)
+    if abilities is None:
+        arrays, starts = prepared.data, prepared.starts(given)
+    else:
+        # Standard units suit the optimiser and the weak prior. A user's prior is in the user's units.
+        to_standard = _standardising(abilities) if given == Priors() else np.eye(abilities.shape[1] + 1)
+        standard: Any = padded(abilities @ to_standard[:-1, :-1] + to_standard[:-1, -1])
+        arrays = prepared.data._replace(abilities=placed(standard))
+        start = prepared.model.free * np.append(np.full(abilities.shape[1], 0.5 * given.positive), 0)
+        starts = [(prepared.model, start.ravel())]
+    watched = np.append(prepared.active & (given.slope is None), prepared.model.correlated)
+    problems = [(Problem(each, arrays, None, given, np.zeros_like(watched), watched), x) for each, x in starts]
+    maximum = maximise(estimator, problems, regularise)
 
     if abilities is None:
         signs = prepared.signs(maximum.point.detail.moments) if given.symmetric else np.ones(len(design.factors))
         correlations = maximum.point.detail.correlations * np.outer(signs, signs)
         transform, scale = np.diag(np.append(signs, 1)), table.Scale(correlations)
     else:
-        transform = to_standard
-        scale = table.Scale(np.atleast_2d(np.corrcoef(abilities.T)), abilities.mean(axis=0), abilities.var(axis=0))
-    result = _result(prepared, maximum, spread, transform, scale, estimator.title)
-    announce(result.notices)
-    return result
+        transform, scale = to_standard, table.Scale.of(abilities)
+    return _result(prepared, maximum, _covariance(maximum, se), transform, scale, estimator.title)
 
 
 def _aligned(abilities: Any, responses: Responses, factors: tuple[str, ...]) -> np.ndarray:
@@ -107,10 +130,7 @@ def _aligned(abilities: Any, responses: Responses, factors: tuple[str, ...]) -> 
             raise DataError(
                 "abilities=: its index must hold each person's ID once. Pass an array to match by position."
             )
-    values = checked_abilities(abilities, len(responses), factors)
-    if np.linalg.matrix_rank((values - values[0]) / np.maximum(np.ptp(values, axis=0), 1e-300)) < len(factors):
-        raise DataError("abilities= must vary between persons, and no column may follow from the others.")
-    return values
+    return varied(checked_abilities(abilities, len(responses), factors))
 
 
 def _standardising(abilities: np.ndarray) -> np.ndarray:
@@ -125,7 +145,7 @@ def _covariance(maximum: Maximum, se: bool | str) -> Covariance | None:
     if se == "bfgs":
         blocks = np.asarray(bfgs_covariance(problem, x, maximum.start))
         return Covariance(blocks, np.full(problem.model.n_correlations, np.nan))
-    return jax.device_get(covariance(problem, x)) if se else None
+    return fetched(covariance(problem, x)) if se else None
 
 
 def _result(

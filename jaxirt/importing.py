@@ -16,6 +16,7 @@ from .results import saving, table
 from .results.calibration import Calibration
 from .results.fit import Fit
 from .results.posterior import Posterior
+from .studies import folder
 
 _KNOWN = ("slope", "intercept", "difficulty", "correlation", "mean", "variance")
 _SYNONYMS = {"": "item", "unnamed: 0": "item", "c": "guessing", "g": "guessing"}
@@ -25,12 +26,19 @@ Row = tuple[str | None, ...]
 """The labels of one row of the parameter table."""
 
 
-def load(path: str | os.PathLike) -> Calibration:
-    """Open what `.save(path)` wrote."""
+def load(path: str | os.PathLike) -> Any:
+    """Open what `.save(path)` wrote, or the folder of a study."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"path={path!r} must be the path of a saved file.")
+    if (path := Path(path).expanduser()).is_dir() or (
+        path.name == folder.HEAD and (path.parent / folder.BATCHES).is_dir()
+    ):
+        return folder.opened(path if path.is_dir() else path.parent)
     kinds = {kind.__name__.lower(): kind for kind in (Calibration, Fit, Posterior)}
-    return saving.load(Path(path).expanduser(), kinds)
+    with saving.opened(path) as document:
+        if document["kind"] == "batch":
+            raise DataError(f"{path} is one batch of a study. Open the study's folder.")
+        return folder.from_document(document) if document["kind"] == "study" else saving.restored(document, kinds)
 
 
 def from_parameters(table: Any, model: str = "2pl") -> Calibration:
@@ -157,9 +165,4 @@ def _calibration(design: Design, values: dict[Row, float]) -> Calibration:
     reported, scale = table.unpacked(design, np.array(estimate))
     if not (np.linalg.eigvalsh(scale.correlations).min() > 0 and np.all(np.asarray(scale.variance) > 0)):
         raise DataError("table=: the correlations must form a positive definite matrix, and variances be positive.")
-    # There and back, so that parameters under any other constraint are reported under ours.
-    reported = design.family.contrasts(design.options) @ design.family.from_reported(reported)
-    reported[~np.isfinite(reported).all(axis=(1, 2)) | ~design.options[:, 1]] = np.nan
-    final = table.rows(design, reported, table.difficulties(reported), scale.values(design))
-    status = np.where(np.isnan(final), table.NOT_ESTIMABLE, table.FIXED)
-    return Calibration(design=design, columns={"estimate": final, "se": np.full_like(final, np.nan), "status": status})
+    return Calibration.given(design, reported, scale)

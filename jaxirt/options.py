@@ -4,24 +4,33 @@ import csv
 import json
 import os
 import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import jaxirt
 
-from .errors import DataError, listing
+from .errors import DataError, extra, listing
 
 _ARGUMENTS = (
     "items|id|missing|key|long|model|factors|method|priors|abilities|sampler|covariance|chains|draws|warmup|thin|ess"
-    "|seed"
+    "|seed|n_persons|n_items|replications|distribution|known|sampling|shard|batch_size|out"
 )
+_TABLES = (".csv", ".tsv", ".txt")
 _PRIOR = re.compile(r"[\s,;]*(\w+)\s*=\s*(Normal|LogNormal|HalfNormal|PooledNormal|LKJ)\(([^()]*)\)\s*")
 
 
 def as_flags(message: str) -> str:
     """Add the command-line spelling of the arguments that a message names."""
     named = re.findall(rf"(?<![\w'(])({_ARGUMENTS})=", message)
-    return f"{message} (As options: {', '.join(f'--{name}' for name in dict.fromkeys(named))}.)" if named else message
+    return (
+        f"{message} (As options: {', '.join('--' + name.replace('_', '-') for name in dict.fromkeys(named))}.)"
+        if named
+        else message
+    )
 
 
 def names(*lists: str) -> list[str]:
@@ -120,7 +129,10 @@ def calibration(path: Path, model: str) -> "jaxirt.Calibration":
         if len(saved) != 1:
             raise DataError(f"{path} must hold one of fit.json and posterior.json. Name the file itself.")
         path = saved[0]
-    return jaxirt.from_parameters(path, model) if path.suffix.lower() in (".csv", ".tsv", ".txt") else jaxirt.load(path)
+    result = jaxirt.from_parameters(path, model) if path.suffix.lower() in _TABLES else jaxirt.load(path)
+    if not isinstance(result, jaxirt.Calibration):
+        raise DataError(f"{path} holds a study, not item parameters.")
+    return result
 
 
 def posterior(path: Path) -> "jaxirt.Posterior":
@@ -128,3 +140,63 @@ def posterior(path: Path) -> "jaxirt.Posterior":
     if not isinstance(result, jaxirt.Posterior):
         raise DataError(f"{path} holds a {type(result).__name__.lower()}, not a posterior from jaxirt sample.")
     return result
+
+
+def _value(text: str) -> Any:
+    """A number or a truth value if it reads as one."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _levels(given: str) -> Any:
+    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", given) and re.search(r",0", given):
+        raise DataError(f"Write {given} without commas. They separate the values in a list.")
+    values = list(map(_value, names(given)))
+    return values[0] if len(values) == 1 else values
+
+
+def study(source: Path, flags: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `replicate`: those of a TOML file, or else the truth, with any flags in their place."""
+    given = {name: value for name, value in flags.items() if value is not None and value != ()}
+    model = given.pop("truth_model", [*names(given.get("model", "")), "2pl"][0])
+    readers: dict[str, Callable[[Any], Any]] = {
+        **dict.fromkeys(["n_persons", "n_items", "method", "distribution", "missing", "model"], _levels),
+        "factors": lambda own: _levels(own[0]) if re.fullmatch(r"[\d, ]+", own[0]) and not own[1:] else factors(own),
+        "abilities": abilities,
+        "priors": priors,
+        "sampling": lambda own: {
+            name.strip(): _value(value) for name, _, value in (each.partition("=") for each in names(own))
+        },
+        "shard": lambda own: tuple(map(_value, own.split("/"))),
+    }
+    base = jaxirt.read_study(source) if source.suffix.lower() == ".toml" else {"truth": calibration(source, model)}
+    arguments = base | {name: readers[name](value) if name in readers else value for name, value in given.items()}
+    if absent := [f"{name}=" for name in ("n_persons", "replications") if name not in arguments]:
+        raise DataError(f"A study needs {' and '.join(absent)}.")
+    return arguments
+
+
+@contextmanager
+def executor(workers: int | None, scheduler: str | None) -> Iterator[Executor | None]:
+    if workers and scheduler:
+        raise DataError("Give --workers or --scheduler, not both.")
+    if workers:
+        with ProcessPoolExecutor(workers, get_context("spawn"), _worker_started) as pool:
+            yield pool
+    elif scheduler:
+        try:
+            client = extra("distributed", "dask").Client(scheduler)
+        except (OSError, ValueError) as error:
+            raise DataError(f"--scheduler {scheduler} cannot be reached: {error}.") from None
+        with client:
+            yield client.get_executor()
+    else:
+        yield None
+
+
+def _worker_started() -> None:
+    from .runtime import keep_compiled_code
+
+    keep_compiled_code()

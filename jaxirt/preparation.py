@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import compress
 
-import jax
 import numpy as np
 
 from .core.model import Data, Model
@@ -16,6 +15,7 @@ from .encoding import NEVER, answered_cells, encoded, option_codes
 from .errors import DataError, listing
 from .identification import check_identified
 from .numerics import correlation
+from .numerics.lockstep import fetched
 
 _SMALLEST_START = 0.1  # for a slope that its prior keeps positive
 
@@ -52,7 +52,7 @@ class Prepared:
     def starts(self, priors: Priors, oriented: bool = False) -> list[tuple[Model, np.ndarray]]:
         """One start for each maximum that the data suggest. It rises with the score if `oriented`, or if it must."""
         starts = []
-        xs, all_moments, promising = jax.device_get(candidates(self.model, self.data, self.shares, self.guide))
+        xs, all_moments, promising = fetched(candidates(self.model, self.data, self.shares, self.guide))
         found = list(zip(xs[promising], all_moments[promising], strict=True))
         if self.data.answered is not None and not self._follows_guide(found[0][1]):
             found.append(self._guided(*found[0]))
@@ -98,7 +98,7 @@ def prepare(design: Design, responses: Responses, priors: Priors) -> Prepared:
     if priors.positive and not design.family.binary:
         raise DataError("priors=: nominal slopes sum to zero within an item, so their prior must be Normal.")
     codes = option_codes(design, responses, np.arange(len(design.items)))
-    counts = np.take_along_axis(np.pad(responses.counts, ((0, 0), (0, 2))), codes, axis=1)  # NEVER finds a zero
+    counts = responses.counts[np.arange(len(codes))[:, None], np.maximum(codes, 0)] * (codes != NEVER)
     counts[:, 0] = responses.counts.sum(axis=1) - counts[:, 1:].sum(axis=1)
     active = (counts > 0).sum(axis=1) > 1
     present, answered = answered_cells(responses, active)
@@ -143,7 +143,7 @@ def reversed_items(prepared: Prepared, reported: np.ndarray) -> list[str]:
     design = prepared.design
     if not (design.family.binary or design.keyed) or (len(design.factors) > 1 and not design.correlated):
         return []
-    slopes = np.nan_to_num(reported[..., :-1]).sum(axis=2)
+    slopes = reported[..., :-1].sum(axis=2)
     if not design.family.binary:
         slopes = (slopes[:, 1:] * prepared.guide).sum(axis=1, keepdims=True)  # the keyed one, as they sum to zero
     falling = list(compress(design.items, slopes[:, 0] < 0))

@@ -1,4 +1,4 @@
-"""The JAX settings and seeds under which public calls run."""
+"""The JAX settings, seeds and progress bars under which public calls run."""
 
 import os
 import secrets
@@ -7,8 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import jax
+from tqdm.auto import tqdm
 
 from .errors import whole_number
+
+_IMPORTED_BY = os.getpid()
 
 
 @contextmanager
@@ -34,6 +37,16 @@ def keep_compiled_code() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
+def was_forked() -> bool:
+    """Whether this process is a fork of one that had loaded JAX, whose threads it then lacks."""
+    return os.getpid() != _IMPORTED_BY
+
+
 def settled_seed(seed: int | None) -> int:
     """The user's seed, or a fresh one to record."""
     return secrets.randbits(31) if seed is None else whole_number("seed", seed, 0, 2**63 - 1)
+
+
+def progress_bar(total: int, unit: str, progress: bool | None) -> tqdm:
+    """With `progress=None` it shows only in a terminal or notebook."""
+    return tqdm(total=total, unit=unit, leave=False, disable=None if progress is None else not progress)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -10,14 +10,14 @@ from tqdm.auto import tqdm
 from .core.priors import Priors
 from .data.reading import read
 from .data.responses import Responses
-from .design import design_for
+from .design import Design, design_for
 from .encoding import fingerprint
 from .errors import DataError, announce, choice, listing, whole_number
 from .preparation import reversed_items
 from .results import draws as reporting
 from .results import table
 from .results.posterior import Posterior, unmixed_notice
-from .runtime import precise, settled_seed
+from .runtime import precise, progress_bar, settled_seed
 from .samplers import SAMPLERS, Sampler
 from .samplers.approximation import approximate
 from .samplers.chains import Checkpoint, Draws, Run
@@ -66,37 +66,69 @@ def sample(
         seed: the same seed gives the same draws on the same machine.
         progress: whether to show a progress bar. By default, only in a terminal or notebook.
     """
-    if not isinstance(priors, Priors) and str(priors) != "auto":
-        raise DataError(f"priors={priors!r} must be 'auto' or a jaxirt.Priors. Sampling needs proper priors.")
-    if joint_moves not in (True, False):
-        raise DataError(f"joint_moves={joint_moves!r} must be True or False.")
-    name, given = choice("sampler", sampler, SAMPLERS), priors if isinstance(priors, Priors) else Priors()
-    chains, draws = whole_number("chains", chains, 1, 4096), whole_number("draws", draws, FEWEST_DRAWS)
-    if warmup == "auto":
-        warmup = _WARMUP if SAMPLERS[name].whitened else max(_WARMUP, draws // 5)
-    warmup, thin, seed = whole_number("warmup", warmup, 0), whole_number("thin", thin, 1), settled_seed(seed)
-    ess = None if ess is None else whole_number("ess", ess, 1)
-    responses = read(data)
+    settings = Sampling.checked(sampler, priors, chains, draws, warmup, thin, ess, joint_moves)
+    seed, responses = settled_seed(seed), read(data)
     design = design_for(responses, model, factors)
-    kernel = _kernel(name, bool(joint_moves), design.model, given)
+    with precise():
+        posterior = sampled(design, responses, settings, seed, covariance, progress)
+    announce(posterior.notices)
+    return posterior
 
-    with precise(), _bar(chains * (warmup + draws), progress) as bar:
-        setup = set_up(design, responses, given, covariance)
-        _check_size(setup, chains * max(draws, warmup))
+
+class Sampling(NamedTuple):
+    """The arguments of `sample` that do not depend on the data."""
+
+    sampler: str
+    priors: Priors
+    chains: int
+    draws: int
+    warmup: int
+    thin: int
+    ess: int | None
+    joint_moves: bool
+
+    @classmethod
+    def checked(
+        cls, sampler: Any, priors: Any, chains: Any, draws: Any, warmup: Any, thin: Any, ess: Any, joint_moves: Any
+    ) -> "Sampling":
+        if not isinstance(priors, Priors) and str(priors) != "auto":
+            raise DataError(f"priors={priors!r} must be 'auto' or a jaxirt.Priors. Sampling needs proper priors.")
+        if joint_moves not in (True, False):
+            raise DataError(f"joint_moves={joint_moves!r} must be True or False.")
+        name, given = choice("sampler", sampler, SAMPLERS), priors if isinstance(priors, Priors) else Priors()
+        chains, draws = whole_number("chains", chains, 1, 4096), whole_number("draws", draws, FEWEST_DRAWS)
+        if warmup == "auto":
+            warmup = _WARMUP if SAMPLERS[name].whitened else max(_WARMUP, draws // 5)
+        warmup, thin = whole_number("warmup", warmup, 0), whole_number("thin", thin, 1)
+        ess = None if ess is None else whole_number("ess", ess, 1)
+        return cls(name, given, chains, draws, warmup, thin, ess, bool(joint_moves))
+
+    def prepared(self, design: Design, responses: Responses, covariance: Any = None) -> tuple[Sampler, Setup]:
+        """The kernel and what it samples, if these settings can sample them."""
+        kernel = _kernel(self.sampler, self.joint_moves, design.model, self.priors)
+        setup = set_up(design, responses, self.priors, covariance)
+        _check_size(setup, self.chains * max(self.draws, self.warmup))
+        return kernel, setup
+
+
+def sampled(
+    design: Design, responses: Responses, given: Sampling, seed: int, covariance: Any, progress: bool | None
+) -> Posterior:
+    """The work of `sample`, which `replicate` does for many data sets in lockstep."""
+    kernel, setup = given.prepared(design, responses, covariance)
+    with progress_bar(given.chains * (given.warmup + given.draws), "draw", progress) as bar:
         target, approximation = approximate(setup.starts())
-        run = Run(kernel, setup.symmetry, target, chains, thin, seed, bar.update)
-        run.warm_up(approximation, warmup)
+        run = Run(kernel, setup.symmetry, target, given.chains, given.thin, seed, bar.update)
+        run.warm_up(approximation, given.warmup)
         settings = {
-            "sampler": name,
-            "joint_moves": bool(joint_moves),
+            "sampler": given.sampler,
+            "joint_moves": given.joint_moves,
             "priors": setup.priors.as_plain(),
             "covariance": "estimated" if setup.correlated else setup.covariance,
             "responses": fingerprint(design, responses),
             "estimated": np.asarray(target.estimated),
         }
-        posterior = _Sampling(setup, responses, run, warmup, settings, bar).finished(None, draws, ess)
-    announce(posterior.notices)
-    return posterior
+        return _WarmChains(setup, responses, run, given.warmup, settings, bar).finished(None, given.draws, given.ess)
 
 
 def extend(
@@ -112,13 +144,13 @@ def extend(
     kernel = _kernel(settings["sampler"], settings["joint_moves"], design.model, priors)
     design = replace(design, own_scale=False, correlated=not design.loads.all())
 
-    with precise(), _bar(chains * draws, progress) as bar:
+    with precise(), progress_bar(chains * draws, "draw", progress) as bar:
         setup = set_up(design, responses, priors, settings["covariance"])
         _check_size(setup, chains * (made + draws))
         anchored = np.isin(np.arange(setup.model.free.size), settings["estimated"]).reshape(setup.model.free.shape)
         run = Run(kernel, setup.symmetry, setup.target(anchored), chains, earlier.thin, earlier.seed, bar.update)
         run.resume(Checkpoint(*(settings[name] for name in Checkpoint._fields)), earlier.warmup + made)
-        return _Sampling(setup, responses, run, earlier.warmup, settings, bar).finished(earlier, draws, ess)
+        return _WarmChains(setup, responses, run, earlier.warmup, settings, bar).finished(earlier, draws, ess)
 
 
 def _kernel(name: str, joint_moves: bool, model: str, priors: Priors) -> Sampler:
@@ -137,10 +169,6 @@ def _kernel(name: str, joint_moves: bool, model: str, priors: Priors) -> Sampler
     return kernel._replace(joint_moves=kernel.joint_moves and joint_moves)
 
 
-def _bar(total: int, progress: bool | None) -> tqdm:
-    return tqdm(total=total, unit="draw", leave=False, disable=None if progress is None else not progress)
-
-
 def _check_size(setup: Setup, n_draws: int) -> None:
     free = setup.model.free
     if free.sum() > MAX_PARAMETERS:
@@ -150,7 +178,7 @@ def _check_size(setup: Setup, n_draws: int) -> None:
 
 
 @dataclass(frozen=True)
-class _Sampling:
+class _WarmChains:
     """Chains that are past their warm-up, with what it takes to report them."""
 
     setup: Setup

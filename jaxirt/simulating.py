@@ -1,5 +1,7 @@
 """`simulate`: random responses from a calibration."""
 
+from dataclasses import replace
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -13,7 +15,7 @@ from .data.reading import MAX_CELLS
 from .data.responses import MISSING, Responses
 from .design import Design
 from .errors import DataError, announce, listing, whole_number
-from .numerics.blocks import padded_size
+from .numerics.blocks import padded
 from .results.calibration import Calibration
 from .runtime import precise, settled_seed
 
@@ -36,39 +38,62 @@ def simulate(truth: Calibration, n_persons: int, *, abilities: Any = None, seed:
         normal = np.random.default_rng([seed, 1]).normal(size=(n_persons, len(design.factors)))
         abilities = scale.mean + normal @ scale.root.T * scale.sd
     abilities = checked_abilities(abilities, n_persons, design.factors)
-    standard = np.pad((abilities - scale.mean) / scale.sd, ((0, padded_size(n_persons) - n_persons), (0, 0)))
+    standard = padded((abilities - scale.mean) / scale.sd)
     with precise():
         chosen = np.asarray(draw_responses(design.family, jax.random.key(seed), items, standard))[:n_persons]
+    if not active.all():
+        announce([f"Left missing, because they have no estimates: {listing(compress(design.items, ~active))}."])
+    return replace(labelled(design, chosen, active, abilities, "a simulation"), seed=seed)
 
-    options = _binary_options(design) if design.family.binary else design.labels
+
+def labelled(design: Design, chosen: np.ndarray, active: np.ndarray, abilities: np.ndarray, source: str) -> Responses:
+    """From the index of each `chosen` option (N, I). Items that are not `active` are left missing."""
+    labels, lookup = _coding(design)
+    codes = (
+        np.array(chosen, order="C")
+        if lookup is None
+        else np.take(lookup, chosen + lookup.shape[1] * np.arange(len(lookup)))
+    )
+    codes[:, ~active] = MISSING
+    key, abilities = design.correct if design.keyed else None, abilities[:, 0] if abilities.shape[1] == 1 else abilities
+    return Responses(codes, labels, design.items, source, key=key, abilities=abilities)
+
+
+@lru_cache(maxsize=64)
+def _coding(design: Design) -> tuple[tuple[str, ...], np.ndarray | None]:
+    """The labels, and the code of each option (I, C), or None if that is its own index."""
+    options = option_labels(design)
     spellings = sorted(set().union(*options))
     recode, labels = merged(np.arange(len(spellings)), spellings, ())
     code, lookup = dict(zip(spellings, recode, strict=True)), np.full(design.options.shape, MISSING, recode.dtype)
-    for row in np.flatnonzero(active):
-        lookup[row, : len(options[row])] = [code[name] for name in options[row]]
-    if not active.all():
-        announce([f"Left missing, because they have no estimates: {listing(compress(design.items, ~active))}."])
-    return Responses(
-        np.ascontiguousarray(lookup[np.arange(len(items)), chosen]),
-        labels,
-        design.items,
-        "a simulation",
-        key=design.correct if design.keyed else None,
-        abilities=abilities[:, 0] if len(design.factors) == 1 else abilities,
-        seed=seed,
+    for row, own in zip(lookup, options, strict=True):
+        row[: len(own)] = [code[name] for name in own]
+    plain = lookup.dtype == np.int8 and (lookup == np.arange(lookup.shape[1]))[design.options].all()
+    return labels, None if plain else lookup
+
+
+def option_labels(design: Design) -> tuple[tuple[str, ...], ...]:
+    """A binary item has a wrong and the right label. Which wrong one a person would give is not modelled."""
+    if not design.family.binary:
+        return design.labels
+    assert design.correct is not None
+    return tuple(
+        (next((name for name in own if identity(name) != identity(right)), right), right)
+        for own, right in zip(design.labels, design.correct, strict=True)
     )
 
 
-def _binary_options(design: Design) -> list[tuple[str, ...]]:
-    """A wrong and the right label of each item. Which wrong one a person would give is not modelled."""
-    assert design.correct is not None
-    return [
-        (next((name for name in own if identity(name) != identity(right)), right), right)
-        for own, right in zip(design.labels, design.correct, strict=True)
-    ]
+def varied(abilities: np.ndarray, argument: str = "abilities") -> np.ndarray:
+    """`abilities` (N, m), if they span every factor."""
+    scaled = (abilities - abilities[0]) / np.maximum(np.ptp(abilities, axis=0), 1e-300)
+    if np.linalg.matrix_rank(scaled) < abilities.shape[1]:
+        raise DataError(f"{argument}= must vary between persons, and no column may follow from the others.")
+    return abilities
 
 
-def checked_abilities(abilities: Any, n_persons: int, factors: tuple[str, ...]) -> np.ndarray:
+def checked_abilities(
+    abilities: Any, n_persons: int, factors: tuple[str, ...], argument: str = "abilities"
+) -> np.ndarray:
     """A user's abilities as (N, m). A table's columns are matched by name when it has the factors' names."""
     for names in (list(factors), [f"theta_{name}" for name in factors], ["theta"]):
         if set(names) <= set(getattr(abilities, "columns", ())):
@@ -77,15 +102,15 @@ def checked_abilities(abilities: Any, n_persons: int, factors: tuple[str, ...]) 
     else:
         if len(factors) > 1 and any(isinstance(name, str) for name in getattr(abilities, "columns", ())):
             raise DataError(
-                f"abilities= needs a column for each of {listing(factors)}. An array is matched by position."
+                f"{argument}= needs a column for each of {listing(factors)}. An array is matched by position."
             )
     try:
         values = np.array(abilities, float)
     except (TypeError, ValueError):
-        raise DataError("abilities= must hold numbers, a row for each person.") from None
+        raise DataError(f"{argument}= must hold numbers, a row for each person.") from None
     values = values[:, None] if values.ndim == 1 else values
     if values.shape != (n_persons, len(factors)):
-        raise DataError(f"abilities= has shape {values.shape}, not {n_persons:,} persons by {len(factors)} factors.")
+        raise DataError(f"{argument}= has shape {values.shape}, not {n_persons:,} persons by {len(factors)} factors.")
     if not np.isfinite(values).all():
-        raise DataError(f"abilities=: row {np.argmin(np.isfinite(values).all(axis=1))} is not a finite number.")
+        raise DataError(f"{argument}=: row {np.argmin(np.isfinite(values).all(axis=1))} is not a finite number.")
     return values

@@ -14,6 +14,7 @@ from .data.responses import Responses
 from .design import Design
 from .errors import DataError
 from .numerics import correlation
+from .numerics.lockstep import placed
 from .preparation import Prepared, prepare
 from .samplers.alignment import Symmetry
 from .samplers.target import Target
@@ -63,7 +64,7 @@ class Setup:
         estimated = np.flatnonzero(np.append(anchored, np.ones(model.n_correlations)))
         logged = (estimated < anchored.size) & (estimated % (m + 1) < m) & self.priors.positive
         zeros = np.append(zeros, np.zeros(model.n_correlations))[estimated]
-        return jax.device_put(Target(model, self.priors, *self._cells, self.covariance, estimated, logged, zeros))
+        return placed(Target(model, self.priors, *self._cells, self.covariance, estimated, logged, zeros))
 
     def starts(self) -> list[tuple[Target, np.ndarray]]:
         starts = []

@@ -80,12 +80,37 @@ def _from_summed_slopes(family: Family, items: Array, data: Data, rule: Rule) ->
             return covariance, weights.sum(axis=0, keepdims=True)
         return covariance + _pairwise(curves, weights, block.answered), block.answered.T @ weights
 
+    if data.answered is None and n_terms == 2 and nodes.shape[1] <= 2 * items.size:
+        covariance, mass = _over_nodes(family, items, data, rule, curves)
+        return block_diagonal(item_information(family, items, nodes, mass)) - covariance
     if data.answered is not None:
         data = _by_ability(family, items, data, rule)
     covariance, mass = sum_blocks(block_terms, data, nodes.shape[1], cells=2**17 * len(nodes) ** 3)
     if data.answered is None:
         covariance += (curves * mass) @ curves.T
     return block_diagonal(item_information(family, items, nodes, mass)) - covariance
+
+
+def _over_nodes(family: Family, items: Array, data: Data, rule: Rule, curves: Array) -> tuple[Array, Array]:
+    """The same with one factor and no missing cell, summing over persons before multiplying by the curves."""
+    nodes = rule.nodes[0]
+
+    def block_terms(block: Data) -> tuple[Array, Array, Array, Array]:
+        weights = posterior(family, items, block, rule)[0]
+        weighted, centred = weights * block.weight[:, None], nodes - (weights @ nodes)[:, None]
+        tilted, chosen = centred * weighted, block.chosen.astype(float)
+        return (
+            chosen.T @ (chosen * (tilted @ nodes)[:, None]),
+            chosen.T @ tilted,
+            weighted.T @ weights,
+            block.weight @ weights,
+        )
+
+    own, tilted, between, mass = sum_blocks(block_terms, data, len(nodes))
+    cross = (
+        jnp.zeros((items.size, items.size)).at[::2].set(-tilted @ curves.T).at[::2, ::2].add(own / 2)
+    )  # slopes' rows
+    return cross + cross.T + curves @ (jnp.diag(mass) - between) @ curves.T, mass[None]
 
 
 def _pairwise(curves: Array, weights: Array, answered: Array) -> Array:

@@ -78,22 +78,23 @@ def _tabulated(
     family: Logistic, items: Array, data: Data, rule: Rule, n_knots: int
 ) -> tuple[Array, Array, Array, Array]:
     """With one factor and no missing cell, a person's term is a smooth function of one number. Interpolate it."""
-    nodes, slopes = rule.nodes[0], items[..., 0]
+    nodes, slopes = jnp.asarray(rule.nodes[0]), items[..., 0]
     lowest, highest = slopes.min(axis=1, initial=0).sum(), slopes.max(axis=1, initial=0).sum()
     gap = jnp.maximum(highest - lowest, 1e-3) / (n_knots - 1 - 2 * rule.offset)
     knots = lowest + gap * (jnp.arange(n_knots) - rule.offset)
 
-    def hermite(log_prior: Array) -> Array:
+    joint = knots[:, None] * nodes + (rule.log_weights - family.log_normaliser(logits(items, rule.nodes)).sum(axis=0))
+    peak = joint.max(axis=1)
+    scaled = jnp.exp(joint - peak[:, None])
+    total = scaled @ jnp.ones_like(nodes)
+    mean = scaled @ nodes / total
+
+    def hermite(value: Array, rate: Array) -> Array:
         """(knots - 1, 4): the cubic on each interval."""
-        joint = knots[:, None] * nodes + log_prior
-        value = jax.nn.logsumexp(joint, axis=1)
-        rate = gap * (jnp.exp(joint - value[:, None]) @ nodes)
         rise, left, right = jnp.diff(value), rate[:-1], rate[1:]
         return jnp.stack([value[:-1], left, 3 * rise - 2 * left - right, left + right - 2 * rise], axis=1)
 
-    cubics, pull_back = jax.vjp(
-        hermite, rule.log_weights - family.log_normaliser(logits(items, rule.nodes)).sum(axis=0)
-    )
+    cubics, pull_back = jax.vjp(hermite, peak + jnp.log(total), gap * mean)
 
     def terms(block: Data) -> tuple[Array, Array, Array]:
         position = (block.chosen @ slopes.ravel() - knots[0]) / gap
@@ -105,7 +106,10 @@ def _tabulated(
         return totals, means @ block.chosen, block.weight @ block.chosen
 
     totals, moments, counts = sum_blocks(terms, data, slopes.size)
-    return (totals * cubics).sum() + counts @ items[..., -1].ravel(), moments, counts, pull_back(totals)[0][None]
+    # The mass at a node is the derivative in its log weight, through each knot's value and rate.
+    by_value, by_rate = pull_back(totals)
+    mass = (by_value - gap * by_rate * mean) / total @ scaled + gap * by_rate / total @ scaled * nodes
+    return (totals * cubics).sum() + counts @ items[..., -1].ravel(), moments, counts, mass[None]
 
 
 def expected_gradient(family: Family, items: Array, abilities: Array, expected: Expectation) -> Array:

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..families import Family, Logistic
-from ..numerics.ascent import MAX_BUDGET, Point, ascend, quasi_newton
+from ..numerics.ascent import Point, ascend, blank_memory, quasi_newton
 from ..numerics.linalg import inverse
 from .model import Data, logits
 
@@ -74,12 +74,12 @@ def mode(family: Family, method: str, items: Array, root: Array, person: Data) -
         (value, covariance), gradient = jax.value_and_grad(objective, has_aux=True)(theta)
         return Point(theta, value, gradient, covariance @ gradient, jnp.array(False), covariance)
 
-    newton = quasi_newton(lambda point, vector: point.detail @ vector, size=m, depth=1)
+    newton = quasi_newton(lambda point, vector: point.detail @ vector)
     start = jnp.zeros(m)
     if method == "wle" and m == 1:  # gaps between difficulties give it several peaks
         grid = jnp.linspace(-6, 6, 49)[:, None]
         start = grid[jnp.argmax(jax.vmap(objective)(grid)[0])]
-    point = ascend(evaluate, newton, start, 1e-12, MAX_BUDGET).point
+    point = ascend(evaluate, newton, start, blank_memory(m, depth=1), 1e-12, budget=200)[0].point
     if method == "wle" and not isinstance(family, Logistic):  # Warm's equation has no objective, but its root is near
         theta = jax.lax.fori_loop(0, _NEWTON_STEPS, towards_warm, point.x)
         return theta, objective(theta)[1]

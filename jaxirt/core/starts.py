@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from ..numerics import correlation
+from ..numerics.lockstep import batchable
 from .model import Data, Model, join
 
 _PASSES = 6
@@ -27,7 +28,7 @@ class Starts(NamedTuple):
     promising: Array  # (candidates,)
 
 
-@jax.jit
+@batchable()
 def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
     """`shares` (I, K) of the answers went to each option, and `guide` (I, K) scores them.
 
@@ -74,7 +75,8 @@ def _components(table: Array, guided: Array, n_factors: int) -> tuple[Array, Arr
     seeds = np.random.default_rng(0).normal(size=(table.shape[1], width - 1))
     basis = jnp.column_stack([guided @ table, seeds])
     passes = _PASSES * min(n_factors, 3)
-    basis = jax.lax.fori_loop(0, passes, lambda _, old: jnp.linalg.qr(table.T @ (table @ old))[0], basis)
+    factors = [table.T @ table] if table.shape[1] <= 4 * passes * width else [table.T, table]  # whichever is quicker
+    basis = jax.lax.fori_loop(0, passes, lambda _, old: jnp.linalg.qr(jnp.linalg.multi_dot([*factors, old]))[0], basis)
     scores = table @ basis
     sizes, rotation = jnp.linalg.eigh(scores.T @ scores)
     sizes, rotation = sizes[::-1], rotation[:, ::-1]

@@ -13,10 +13,11 @@ class Estimator(NamedTuple):
     method: Callable[[Problem], Method]
     tabulate: bool  # whether its steps agree with the interpolated likelihood
     max_evaluations: int
+    memory: Callable[[int], tuple] = lambda size: ()  # with which the method starts, for this many parameters
 
 
 ESTIMATORS = {
-    "auto": Estimator("accelerated EM", accelerated.method, True, 3000),
+    "auto": Estimator("accelerated EM", accelerated.method, True, 3000, accelerated.memory),
     "em": Estimator("plain EM", em.method, True, 50_000),
     "dlm": Estimator("discounted likelihood", dlm.method, False, 3000),
 }

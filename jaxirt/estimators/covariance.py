@@ -12,6 +12,7 @@ from ..core.likelihood import expectation, expected_gradient
 from ..core.priors import PooledNormal
 from ..numerics import correlation
 from ..numerics.linalg import inverse
+from ..numerics.lockstep import batchable
 from .objective import Problem, known_terms, penalty
 
 
@@ -20,7 +21,7 @@ class Covariance(NamedTuple):
     correlations: Array | np.ndarray  # (pairs,) the variance of each
 
 
-@jax.jit
+@batchable()
 def covariance(problem: Problem, x: Array) -> Covariance:
     model, data, rule = problem[:3]
     n_items, size = len(model.free), model.free[0].size

@@ -20,6 +20,7 @@ from ..core.likelihood import by_item, conditional, posterior
 from ..core.model import join, logits
 from ..families.base import every_option
 from ..numerics.ascent import Method, Point
+from ..numerics.lockstep import batchable
 from .objective import Problem, penalty, population_step
 
 Gain = Callable[[Array], Array]
@@ -43,10 +44,10 @@ def method(problem: Problem) -> Method:
         rescaled = point.x + population_step(problem, point.x, point.gradient)
         return _sweep(problem, rescaled, improve)[0] - point.x, memory
 
-    return Method(propose)
+    return propose
 
 
-@jax.jit
+@batchable()
 def bfgs_covariance(problem: Problem, x: Array, start: Array) -> Array:
     """The paper's (I, D, D) covariances: the BFGS matrix left by maximising each item from `start`, the rest at `x`."""
     free = problem.model.free.reshape(len(problem.model.free), -1)

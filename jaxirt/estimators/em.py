@@ -35,4 +35,4 @@ def method(problem: Problem) -> Method:
         direction = jax.lax.fori_loop(0, _NEWTON_STEPS, newton, point.x) - point.x
         return direction + population_step(problem, point.x, point.gradient, only_correlations=True), memory
 
-    return Method(propose)
+    return propose

@@ -6,19 +6,19 @@ prior. A stationary point counts only if the rule's staggered twin agrees with i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
-import jax
 import numpy as np
 from jax import Array
 
 from ..core.likelihood import typical_width
-from ..core.model import Model
-from ..numerics.ascent import MAX_BUDGET, Ascent, Point, ascend
+from ..numerics.ascent import HISTORY, Ascent, Point, ascend
+from ..numerics.lockstep import batchable, fetched
 from ..numerics.quadrature import Rule, rules
 from . import Estimator
 from .objective import TOLERANCE, Problem, evaluate
 
+_STRETCH = HISTORY - 1  # evaluations in one compiled call: the longest that a batch waits for its slowest member
 _TWIN_VALUE = 0.005  # the most by which the twin's log-likelihood may differ
 _TWIN_DECREMENT = 1e-3  # and its maximum: about 0.03 standard errors
 _PLATEAU_SLOPE = 6.0
@@ -37,25 +37,32 @@ class Maximum:
     stopped: np.ndarray  # (I + 1,) what ran away and, with no prior allowed, was left where it was
 
 
-@partial(jax.jit, static_argnames="estimator")
-def climb(estimator: Estimator, problem: Problem, x: Array, budget: Array) -> Ascent:
-    return ascend(
-        partial(evaluate, problem, tabulate=estimator.tabulate), estimator.method(problem), x, TOLERANCE, budget
-    )
+@batchable(static=1)
+def climb(
+    estimator: Estimator, problem: Problem, x: Array, memory: tuple, budget: Array
+) -> tuple[Ascent, tuple, Array]:
+    objective = partial(evaluate, problem, tabulate=estimator.tabulate)
+    return ascend(objective, estimator.method(problem), x, memory, TOLERANCE, budget)
 
 
-def integration_rules(model: Model, level: int) -> tuple[Rule, Rule] | None:
-    """Rules sized from the shape alone, so that data sets of one shape share compiled code."""
-    width = typical_width(model.free.shape)
-    while rules(model.n_factors, width) is None:
+def _point_at(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> Point:
+    """A climb of no steps, which needs no other compiled code."""
+    return fetched(climb(estimator, problem, x, estimator.memory(len(x)), 1)[0].point)
+
+
+@lru_cache(maxsize=64)
+def integration_rules(shape: tuple[int, ...], level: int) -> tuple[Rule, Rule] | None:
+    """Rules sized from the coefficients' shape alone, so that data sets of one shape share compiled code."""
+    width, n_factors = typical_width(shape), shape[2] - 1
+    while rules(n_factors, width) is None:
         width *= 1.1
-    return rules(model.n_factors, width, level)
+    return rules(n_factors, width, level)
 
 
 def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]], regularise: bool) -> Maximum:
     """Climb from every start, then settle the highest."""
     known = starts[0][0].data.abilities is not None
-    level, twins = 0, None if known else integration_rules(starts[0][0].model, 0)
+    level, twins = 0, None if known else integration_rules(starts[0][0].model.free.shape, 0)
     climbs = [_climb(estimator, problem._replace(rule=twins and twins[0]), x) for problem, x in starts]
     best = 0
     for index, (rival, _) in enumerate(climbs):
@@ -81,7 +88,7 @@ def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]],
                 problem = problem._replace(model=replace(problem.model, free=free))
         else:
             accurate = twins is None or (not point.halt and _twin_agrees(estimator, problem, twins[1], point))
-            finer = None if accurate or stopped.any() else integration_rules(problem.model, level + 1)
+            finer = None if accurate or stopped.any() else integration_rules(problem.model.free.shape, level + 1)
             if finer is not None:
                 level, twins = level + 1, finer
             elif point.halt:  # no finer rule is on offer, so finish on this one
@@ -95,12 +102,13 @@ def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]],
 def _climb(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> tuple[Point, np.ndarray]:
     """One climb, in compiled stretches between which it can be interrupted."""
     history: list[np.ndarray] = []
-    for _ in range(estimator.max_evaluations // MAX_BUDGET):
-        point, steps, values = jax.tree.map(np.asarray, climb(estimator, problem, x, MAX_BUDGET))
+    memory = blank = estimator.memory(len(x))
+    for _ in range(estimator.max_evaluations // _STRETCH):
+        (point, steps, values), learnt, stuck = fetched(climb(estimator, problem, x, memory, _STRETCH))
         history.append(values[bool(history) : steps])
-        if point.halt or point.decrement < TOLERANCE or steps == 1:
+        if point.halt or point.decrement < TOLERANCE or (steps == 1 and memory is blank):
             break
-        x = point.x
+        x, memory = point.x, blank if stuck else learnt
     return point, np.concatenate(history)
 
 
@@ -111,7 +119,7 @@ def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rul
     """
 
     def height(x: np.ndarray) -> float:
-        return float(np.mean([climb(estimator, problem._replace(rule=rule), x, 1).point.value for rule in twins]))
+        return float(np.mean([_point_at(estimator, problem._replace(rule=rule), x).value for rule in twins]))
 
     steepness, flat = np.asarray(point.detail.steepness) * problem.watched[:-1], np.zeros_like(problem.watched)
     probed = np.argsort(-steepness)[: min(_MOST_PROBES, (steepness > _PLATEAU_SLOPE).sum())]
@@ -127,6 +135,6 @@ def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rul
 
 
 def _twin_agrees(estimator: Estimator, problem: Problem, twin: Rule, point: Point) -> bool:
-    other = climb(estimator, problem._replace(rule=twin), point.x, 1).point
-    gradient, step = np.asarray(other.gradient) - point.gradient, np.asarray(other.step) - point.step
-    return bool(abs(np.asarray(other.value) - point.value) < _TWIN_VALUE and gradient @ step < _TWIN_DECREMENT)
+    other = _point_at(estimator, problem._replace(rule=twin), point.x)
+    decrement = (other.gradient - point.gradient) @ (other.step - point.step)
+    return bool(abs(other.value - point.value) < _TWIN_VALUE and decrement < _TWIN_DECREMENT)

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from .blocks import zeros_like_result
 
-MAX_BUDGET = 200
+HISTORY = 26
 _ROUNDING = 1e-12  # relative noise in a long sum, within which two values count as equal
 _SHORTEST = 1e-9
 
@@ -30,25 +31,28 @@ class Point(NamedTuple):
         return (self.gradient * self.step).sum()
 
 
-class Method(NamedTuple):
-    propose: Callable[[Point, Any], tuple[Array, Any]]  # (point, memory) -> (direction, memory)
-    memory: Any = ()
+Method = Callable[[Point, Any], tuple[Array, Any]]
+"""(point, memory) -> (direction, memory)"""
 
 
 class Ascent(NamedTuple):
     point: Point
     steps: Array  # accepted points, counting the start
-    history: Array  # (MAX_BUDGET,) their values
+    history: Array  # (HISTORY,) the first of their values
 
 
 def ascend(
-    evaluate: Callable[[Array], Point], method: Method, x: Array, tolerance: float, budget: Array | int
-) -> Ascent:
-    """Climb from `x` until the decrement is below `tolerance`, or `budget` evaluations are spent."""
+    evaluate: Callable[[Array], Point], method: Method, x: Array, memory: Any, tolerance: float, budget: Array | int
+) -> tuple[Ascent, Any, Array]:
+    """Climb from `x` until the decrement is below `tolerance`, or to the end of the step that spends `budget`.
+
+    Also returns the method's memory, with which another call goes on as this one would have, and whether the last
+    direction led nowhere.
+    """
     evaluate = jax.jit(evaluate, inline=True)  # traced once, for its shapes and for the loop
 
     def next_direction(point: Point, memory: Any) -> tuple[Array, Any]:
-        direction, memory = method.propose(point, memory)
+        direction, memory = method(point, memory)
         direction = jnp.where(direction @ point.gradient > 0, direction, point.step)
         # Far from the maximum, curvature is no guide: no coordinate moves by much more than its own size.
         return direction / jnp.maximum(1, jnp.max(jnp.abs(direction) / (2 + jnp.abs(point.x)))), memory
@@ -56,7 +60,7 @@ def ascend(
     def unfinished(state: tuple) -> Array:
         (point, steps, _), _, _, length, spent = state
         done = (steps > 0) & ((point.decrement < tolerance) | point.halt)
-        return ~done & (spent < budget) & (length > _SHORTEST)
+        return ~done & ((spent < budget) | (length < 1)) & (length > _SHORTEST)
 
     def attempt(state: tuple) -> tuple:
         old, direction, memory, length, spent = state
@@ -69,11 +73,18 @@ def ascend(
         kept = jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)
         return kept, direction, memory, jnp.where(accept, 1.0, length / 3), spent + 1
 
-    start = Ascent(zeros_like_result(evaluate, x)._replace(x=x), jnp.array(0), jnp.zeros(MAX_BUDGET))
-    return jax.lax.while_loop(unfinished, attempt, (start, jnp.zeros_like(x), method.memory, 1.0, 0))[0]
+    start = Ascent(zeros_like_result(evaluate, x)._replace(x=x), jnp.array(0), jnp.zeros(HISTORY))
+    ascent, _, memory, length, _ = jax.lax.while_loop(unfinished, attempt, (start, jnp.zeros_like(x), memory, 1.0, 0))
+    return ascent, memory, jnp.less(length, 1)
 
 
-def quasi_newton(precondition: Callable[[Point, Array], Array], size: int, depth: int) -> Method:
+def blank_memory(size: int, depth: int) -> tuple:
+    """For `quasi_newton`, with room for `depth` steps."""
+    empty = np.zeros((depth, size))
+    return empty, empty, np.ones(()), np.full((2, size), np.nan)
+
+
+def quasi_newton(precondition: Callable[[Point, Array], Array]) -> Method:
     """Limited-memory BFGS whose starting matrix is `precondition`, the map that gives `Point.step`."""
 
     def propose(point: Point, memory: tuple) -> tuple[Array, tuple]:
@@ -102,5 +113,4 @@ def quasi_newton(precondition: Callable[[Point, Array], Array], size: int, depth
         direction, _ = jax.lax.scan(oldest_first, middle, (moves, changes, weights, shares), reverse=True)
         return direction, (moves, changes, scale, jnp.stack([point.x, point.gradient]))
 
-    empty = jnp.zeros((depth, size))
-    return Method(propose, (empty, empty, jnp.ones(()), jnp.full((2, size), jnp.nan)))
+    return propose

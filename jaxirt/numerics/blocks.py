@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 BLOCK_CELLS = 2**17  # a megabyte of floats, which stays in a CPU's cache
 _ACCELERATOR_FACTOR = 128  # there a small block leaves most of the device idle
@@ -14,6 +15,13 @@ def padded_size(n_rows: int) -> int:
     """Round up to a multiple of 64, and by at most a sixteenth beyond that."""
     unit = max(64, 2 ** (n_rows.bit_length() - 5))
     return -(-n_rows // unit) * unit
+
+
+def padded(rows: np.ndarray) -> np.ndarray:
+    """With rows of zeros added, up to `padded_size`."""
+    longer = np.zeros((padded_size(len(rows)), *rows.shape[1:]), rows.dtype)
+    longer[: len(rows)] = rows
+    return longer
 
 
 def block_size(n_rows: int, cells_per_row: int, cells: int = BLOCK_CELLS) -> int:

@@ -33,6 +33,17 @@ class Calibration:
     direction: str = "the parameters given"
     notices: tuple[str, ...] = ()
 
+    @staticmethod
+    def given(design: Design, reported: np.ndarray, scale: table.Scale) -> "Calibration":
+        """From known coefficients (I, categories, m + 1)."""
+        # There and back, so that parameters under any other constraint are reported under ours.
+        reported = design.family.contrasts(design.options) @ design.family.from_reported(reported)
+        reported[~np.isfinite(reported).all(axis=(1, 2)) | ~design.options[:, 1]] = np.nan
+        values = table.rows(design, reported, table.difficulties(reported), scale.values(design))
+        status = np.where(np.isnan(values), table.NOT_ESTIMABLE, table.FIXED)
+        columns = {"estimate": values, "se": np.full_like(values, np.nan), "status": status}
+        return Calibration(design=design, columns=columns)
+
     @cached_property
     def parameters(self) -> "pd.DataFrame":
         """A row for each parameter, with its estimate, standard error and status."""

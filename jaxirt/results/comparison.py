@@ -16,7 +16,7 @@ from jax import Array
 from ..core.integration import Banks, marginal_log_likelihoods, rule_for
 from ..data.responses import Responses
 from ..design import Design
-from ..encoding import fingerprint, matched
+from ..encoding import matched, unlabelled_fingerprint
 from ..errors import DataError, listing
 from ..numerics.blocks import block_size
 
@@ -121,4 +121,4 @@ def criterion(name: str, design: Design, banks: Banks, active: np.ndarray, respo
 
     values, persons = by_person(design, banks, active, responses, _loo if name == "LOO" else _waic)
     pointwise = pd.DataFrame(values, persons, ["elpd", "p", "pareto_k"][: values.shape[1]])
-    return Criterion(name, pointwise, fingerprint(design, responses, relabelled=True))
+    return Criterion(name, pointwise, unlabelled_fingerprint(design, responses))

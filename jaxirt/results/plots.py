@@ -1,5 +1,6 @@
-"""Trace and rank plots of chains. They need the `plot` extra."""
+"""Trace and rank plots of chains, and recovery plots of studies. They need the `plot` extra."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -49,3 +50,53 @@ def rank(draws: dict[str, np.ndarray]) -> Any:
         axes.set(yticks=range(1, len(counts) + 1), ylabel="Chain", xlim=(0, 1))
 
     return _panels(draws, "Rank among all draws, as a share", draw)
+
+
+def recovery(panels: dict[str, dict[str, dict[str, tuple]]]) -> Any:
+    """`panels[condition][kind][method]` holds true values and estimates, both (replications, parameters)."""
+    kinds = list(dict.fromkeys(kind for row in panels.values() for kind in row))
+    size = 3.4 * len(kinds), 3.3 * len(panels) + 0.7
+    figure = extra("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
+    handles = {}
+    for line, (condition, row) in zip(
+        figure.subplots(len(panels), len(kinds), squeeze=False), panels.items(), strict=True
+    ):
+        for axes, kind in zip(line, kinds, strict=True):
+            title = "\n".join([*textwrap.wrap(condition, 40, max_lines=3), kind])
+            axes.set_title(title, fontsize="medium", parse_math=False, usetex=False)
+            for method, (truth, estimate) in row.get(kind, {}).items():
+                handles[method] = _recovered(axes, truth, estimate, list(row[kind]).index(method), len(row[kind]))
+            if not any(np.isfinite(truth).any() for truth, _ in row.get(kind, {}).values()):
+                axes.text(0.5, 0.5, "No true values", ha="center", transform=axes.transAxes)
+    figure.supxlabel("True value", fontsize="medium")
+    figure.supylabel("Estimate", fontsize="medium")
+    legend = figure.legend(
+        handles.values(), handles, loc="outside upper center", ncols=min(len(handles), 4), frameon=False
+    )
+    for text in legend.get_texts():
+        text.set(parse_math=False, usetex=False)
+    return figure
+
+
+def _recovered(axes: Any, truth: np.ndarray, estimate: np.ndarray, place: int, n_methods: int) -> Any:
+    """The mean estimate and the range of the middle 95%, for each parameter or each band of redrawn true values."""
+    usable = np.isfinite(truth) & np.isfinite(estimate)
+    groups = np.nonzero(usable)[1]
+    truth, estimate = truth[usable], estimate[usable]
+    if len(np.unique(truth)) > 4 * usable.shape[1]:
+        groups = truth.argsort().argsort() * _BINS // len(truth)
+    order = groups.argsort(kind="stable")
+    points = np.zeros((4, 0))
+    if len(order):
+        members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+        errors = [estimate[own] - truth[own] for own in members]
+        centres = np.array([truth[own].mean() for own in members])
+        points = centres + np.array([[0, each.mean(), *np.quantile(each, [0.025, 0.975])] for each in errors]).T
+        axes.axline((centres[0], centres[0]), slope=1, color="black", linestyle="--", linewidth=0.7)
+    nudge = extra("matplotlib.transforms", "plot").ScaledTranslation(
+        (place - (n_methods - 1) / 2) * 0.03, 0, axes.figure.dpi_scale_trans
+    )
+    axes.update_datalim(np.column_stack([np.tile(points[0], 3), points[1:].ravel()]))
+    style = {"color": f"C{place}", "transform": axes.transData + nudge}
+    axes.plot(points[[0, 0]], points[2:], linewidth=0.8, alpha=0.6, **style)
+    return axes.plot(points[0], points[1], "o", markersize=3, **style)[0]

@@ -6,7 +6,8 @@ import math
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields
 from numbers import Integral
 from pathlib import Path
@@ -19,10 +20,10 @@ from ..design import Design
 from ..errors import DataError
 from . import table
 
-FORMAT, VERSION = "jaxirt", 2
+FORMAT, VERSION = "jaxirt", 3
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
+def write_whole(path: Path, content: str | bytes | Iterable[str]) -> None:
     """Replace a file in one step, so that an interruption leaves the old one."""
     target = Path(os.path.realpath(path.expanduser()))
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
@@ -31,7 +32,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
         with partial.open("xb") as file:
             if target.is_file():
                 shutil.copymode(target, partial)
-            file.write(content.encode() if isinstance(content, str) else content)
+            for piece in [content] if isinstance(content, str | bytes) else content:
+                file.write(piece.encode() if isinstance(piece, str) else piece)
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, target)
@@ -48,16 +50,18 @@ def save(result: Any, path: str | os.PathLike) -> None:
     columns["status"] = [table.STATUSES[status] for status in result.columns["status"]]
     rows = zip(table.row_labels(design), zip(*columns.values(), strict=True), strict=True)
     saved = [field.name for field in fields(result) if field.metadata.get("saved", True)]
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "kind": type(result).__name__.lower(),
+    body = {
         "design": {field.name: getattr(design, field.name) for field in fields(design)}
         | {"loads": design.loads.tolist()},
         "parameters": [dict(zip([*table.LABELS, *columns], labels + values, strict=True)) for labels, values in rows],
         "details": {name: getattr(result, name) for name in saved if name not in ("design", "columns")},
     }
-    write_whole(Path(path), json.dumps(document, default=_packed, ensure_ascii=False, allow_nan=False) + "\n")
+    write(Path(path), type(result).__name__.lower(), body)
+
+
+def write(path: Path, kind: str, body: dict[str, Any]) -> None:
+    document = {"format": FORMAT, "version": VERSION, "kind": kind} | body
+    write_whole(path, [json.dumps(document, default=_packed, ensure_ascii=False, allow_nan=False), "\n"])
 
 
 def _number(value: float) -> float | str | None:
@@ -85,7 +89,9 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def load(path: Path, kinds: Mapping[str, type]) -> Any:
+@contextmanager
+def opened(path: Path, way_out: str = "") -> Iterator[dict[str, Any]]:
+    """A saved document. Any fault that the block finds in it is reported as damage."""
     content = read_text(path)
     try:
         document = json.loads(content, object_hook=_unpacked)
@@ -95,21 +101,28 @@ def load(path: Path, kinds: Mapping[str, type]) -> Any:
             raise DataError(
                 f"{path} has format version {document['version']}, from a later jaxirt. Upgrade to open it."
             )
-        described = {name: _frozen(value) for name, value in document["design"].items()}
-        design = Design(loads=np.array(described.pop("loads"), bool), **described)
-        saved = document["parameters"]
-        if [tuple(row[name] for name in table.LABELS) for row in saved] != table.row_labels(design):
-            raise ValueError
-        columns = {
-            name: np.array([table.STATUSES.index(row[name]) for row in saved])
-            if name == "status"
-            else np.array([row[name] for row in saved], float)
-            for name in saved[0]
-            if name not in table.LABELS
-        }
-        details = {name: _frozen(value) for name, value in document["details"].items()}
-        return kinds[document["kind"]](design=design, columns=columns, **details)
+        yield document
     except DataError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise DataError(f"{path} is cut off or damaged, or is not a file that jaxirt saved.") from None
+        raise DataError(
+            f"{path} is cut off or damaged, or is not a file that jaxirt saved. {way_out}".strip()
+        ) from None
+
+
+def restored(document: dict[str, Any], kinds: Mapping[str, type]) -> Any:
+    """The inverse of `save`."""
+    described = {name: _frozen(value) for name, value in document["design"].items()}
+    design = Design(loads=np.array(described.pop("loads"), bool), **described)
+    saved = document["parameters"]
+    if [tuple(row[name] for name in table.LABELS) for row in saved] != table.row_labels(design):
+        raise ValueError
+    columns = {
+        name: np.array([table.STATUSES.index(row[name]) for row in saved])
+        if name == "status"
+        else np.array([row[name] for row in saved], float)
+        for name in saved[0]
+        if name not in table.LABELS
+    }
+    details = {name: _frozen(value) for name, value in document["details"].items()}
+    return kinds[document["kind"]](design=design, columns=columns, **details)

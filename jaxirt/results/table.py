@@ -3,6 +3,7 @@
 Each item has its slopes, its intercepts and perhaps a difficulty. The rows of the ability scale come last.
 """
 
+from functools import lru_cache
 from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,6 +27,11 @@ class Scale(NamedTuple):
     mean: np.ndarray | float = 0.0
     variance: np.ndarray | float = 1.0
 
+    @classmethod
+    def of(cls, abilities: np.ndarray) -> "Scale":
+        """With the moments of these abilities (N, m)."""
+        return cls(np.atleast_2d(np.corrcoef(abilities.T)), abilities.mean(axis=0), abilities.var(axis=0))
+
     @property
     def sd(self) -> np.ndarray:
         return np.sqrt(self.variance)
@@ -40,6 +46,7 @@ class Scale(NamedTuple):
         return np.concatenate([pairs, self.mean, self.variance]) if design.own_scale else pairs
 
 
+@lru_cache(maxsize=256)
 def _pairs(design: Design) -> np.ndarray:
     """(2, pairs): the factors in each correlation row."""
     return np.array(list(combinations(range(len(design.factors) * design.correlated), 2)), int).reshape(-1, 2).T
@@ -49,6 +56,7 @@ def n_scale_rows(design: Design) -> int:
     return _pairs(design).shape[1] + 2 * len(design.factors) * design.own_scale
 
 
+@lru_cache(maxsize=256)
 def _shown(design: Design) -> np.ndarray:
     """(I, (m + 1) * categories + 1): which of each item's slopes, intercepts and difficulty have a row."""
     categories = design.options[:, 1:] if design.family.binary else design.options

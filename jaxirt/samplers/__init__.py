@@ -4,6 +4,7 @@ A sampler's state is a NamedTuple with a `.position`, and a `.memory` for whatev
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -31,12 +32,14 @@ class Sampler(NamedTuple):
         return state, statistics
 
 
+_exact_gibbs = partial(Sampler, init=population.init, joint_moves=True, takes_difficulty_prior=False)
+
 SAMPLERS = {
     "auto": Sampler("split HMC", split_hmc.init, split_hmc.step, whitened=True),
     "uniform": Sampler("uniform-augmentation Gibbs", uniform.init, uniform.step, only_model="2pl"),
     "metropolis": Sampler("Metropolis within Gibbs", metropolis.init, metropolis.step, joint_moves=True),
     "joint-metropolis": Sampler("joint Metropolis", joint_metropolis.init, joint_metropolis.step, whitened=True),
-    "rejection": Sampler("rejection within Gibbs", population.init, rejection.step, False, True, "2pl", False),
-    "albert": Sampler("Albert's Gibbs sampler", population.init, albert.step, False, True, "normal-ogive", False),
+    "rejection": _exact_gibbs("rejection within Gibbs", step=rejection.step, only_model="2pl"),
+    "albert": _exact_gibbs("Albert's Gibbs sampler", step=albert.step, only_model="normal-ogive"),
     "nuts": Sampler("NUTS", nuts.init, nuts.step, whitened=True),
 }

@@ -21,6 +21,7 @@ from scipy import linalg, optimize
 
 from ..core.model import logits
 from ..numerics.linalg import Triangle, cholesky, solve_lower, solve_upper, times_table
+from ..numerics.lockstep import batchable, placed
 from .target import Position, Target, ability_precision, constrained, log_posterior, unconstrained
 
 _ROUNDS = 8
@@ -67,10 +68,10 @@ def log_density(target: Target, cells: Cells, free: Array, z: Array) -> tuple[Ar
     return log_posterior(target, x, abilities) + log_jacobian, Position(x, abilities)
 
 
-density_and_gradient = jax.jit(jax.value_and_grad(log_density, argnums=(2, 3), has_aux=True))
+density_and_gradient = batchable()(jax.value_and_grad(log_density, argnums=(2, 3), has_aux=True))
 
 
-@jax.jit
+@batchable()
 def standardised(target: Target, cells: Cells, position: Position) -> Array:
     """The z of a position."""
     root, centred = ability_normals(target, cells, position.x)
@@ -78,7 +79,7 @@ def standardised(target: Target, cells: Cells, position: Position) -> Array:
     return jnp.stack([sum(root[k][r] * position.abilities[k] for k in rows[r:]) - centred[r] for r in rows])
 
 
-@jax.jit
+@batchable()
 def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
     """Match each quadratic to the average slope and curvature of its cell over the person's current normal."""
     x = constrained(target, free)[0]
@@ -162,7 +163,7 @@ def centred_on(target: Target, centre: np.ndarray) -> Approximation:
         row[:] = (here - _average(target, cells, centre + _PROBE * (np.arange(len(centre)) == index), z)[1]) / _PROBE
     sizes, axes = linalg.eigh((curvature + curvature.T) / 2)
     # A flat or upturned direction is given the width of a vague prior.
-    return Approximation(cells, centre, jax.device_put(axes / np.sqrt(np.maximum(np.abs(sizes), 0.1))))
+    return Approximation(cells, centre, placed(axes / np.sqrt(np.maximum(np.abs(sizes), 0.1))))
 
 
 def dispersed(target: Target, approximation: Approximation, generator: np.random.Generator) -> Position:

@@ -4,7 +4,6 @@ Chains advance together in short compiled stretches, so a run shows progress and
 depends only on the seed, the chain and the sweep, so the draws do not depend on where the stretches end.
 """
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,8 @@ from jax import Array
 
 from ..errors import DataError
 from ..numerics.blocks import zeros_like_result
+from ..numerics.devices import host_threads, over_devices
+from ..numerics.lockstep import batchable, fetched, in_lockstep
 from ..numerics.random import fast_key
 from ..runtime import precise
 from . import Sampler
@@ -45,20 +46,17 @@ class Checkpoint(NamedTuple):
     memory: np.ndarray  # (chains, any) each state's own, flattened
 
 
-@partial(jax.jit, static_argnames=("sampler", "symmetry"))
-def stretch(
-    sampler: Sampler,
-    symmetry: Symmetry,
-    target: Target,
-    approximation: Approximation,
-    states: Any,
-    seeds: Array,
-    plan: Array,
-) -> tuple[Any, tuple, Array]:
-    """Advance some chains. `plan` is the first draw's number, how many to make, the thinning, and whether to tune.
+Shared = tuple[Target, Approximation, tuple]
+"""What all chains have in common. Last come the first draw's number, the count, the thinning, and whether to tune."""
+
+
+@batchable(static=2)
+def stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: tuple[Any, Array]) -> tuple[Any, tuple, Array]:
+    """Advance some chains, given their `own` states and seeds.
 
     Returns the states, the draws with their statistics, and the sums of ability and of its square.
     """
+    (target, approximation, plan), (states, seeds) = shared, own
     first, count, thin, tuning = plan
     reference = constrained(target, approximation.centre)[0]
     step = jax.jit(sampler.sweep, inline=True)  # traced once, for its shapes and for the loop
@@ -82,6 +80,11 @@ def stretch(
     return jax.vmap(chain)(states, fast_key(seeds))
 
 
+@partial(jax.jit, static_argnums=(0, 1))
+def sharded_stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: tuple[Any, Array]) -> tuple:
+    return over_devices(partial(stretch, sampler, symmetry), shared, own)
+
+
 def _joined(parts: Sequence, axis: int) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *parts)
 
@@ -103,9 +106,12 @@ class Run:
         self.chains, self.thin, self.seed, self.progress = chains, thin, seed, progress
         self.done, self.interrupted, self._size = 0, False, 1
         self._states: Any = None  # of all the chains, stacked
-        # An accelerator runs every chain in one batch. A CPU takes one batch on each core.
-        cores = (os.cpu_count() or 1) if jax.default_backend() == "cpu" else 1
-        self._groups = np.arange(chains).reshape(max(n for n in range(1, cores + 1) if chains % n == 0), -1)
+        # Chains are dealt out among devices, or one CPU's cores, with repeats to fill the last share. In lockstep it is
+        # the replications that are dealt out.
+        devices, threads = (1, 1) if in_lockstep() else (jax.local_device_count(), min(host_threads(), chains))
+        share = -(-chains // (devices * threads)) * devices
+        self._groups = np.resize(np.arange(chains), (-(-chains // share), share))
+        self._stretch: Callable = sharded_stretch if devices > 1 else stretch
 
     def warm_up(self, approximation: Approximation, count: int) -> None:
         generators = (np.random.default_rng([self.seed, 3, chain]) for chain in range(self.chains))
@@ -141,20 +147,24 @@ class Run:
         """Make `count` more draws. Ctrl-C, once past warm-up, sets `interrupted` and gives those already made."""
         seeds = np.array([np.random.SeedSequence([self.seed, 2, n]).generate_state(2) for n in range(self.chains)])
 
-        def batch(states: Any, plan: np.ndarray, group: np.ndarray) -> tuple:
-            own = jax.tree.map(lambda leaf: leaf[group], states)
+        def batch(states: Any, plan: tuple, group: np.ndarray) -> tuple:
+            own = jax.tree.map(lambda leaf: leaf[group], (states, seeds))
             with precise():
-                ran = stretch(self.sampler, self.symmetry, self.target, self._approximation, own, seeds[group], plan)
-                return jax.device_get(ran)
+                return fetched(
+                    self._stretch(self.sampler, self.symmetry, (self.target, self._approximation, plan), own)
+                )
 
         # One tuple, replaced in one step, so that an interruption finds the states, draws and sums in agreement.
         so_far: tuple = self._states, (), 0, 0
         with ThreadPoolExecutor(len(self._groups)) as pool:
             try:
                 while (made := so_far[3]) < count:
+                    if in_lockstep():  # only stretches of one length share a batch
+                        self._size = max(1, _MOST_DRAWS // self.thin)
                     size, began = min(self._size, count - made), time.perf_counter()
-                    plan = np.array([self.done + made, size, self.thin, tuning])
-                    states, new, sums = _joined(list(pool.map(partial(batch, so_far[0], plan), self._groups)), 0)
+                    each = partial(batch, so_far[0], (self.done + made, size, self.thin, int(tuning)))
+                    parts = list((pool.map if len(self._groups) > 1 else map)(each, self._groups))
+                    states, new, sums = jax.tree.map(lambda leaf: leaf[: self.chains], _joined(parts, 0))
                     new = jax.tree.map(lambda store, size=size: store[:, :size].copy(), new)
                     so_far = states, (*so_far[1], new), so_far[2] + sums.sum(axis=0), made + size
                     self._size = int(np.clip(size * _SECONDS / (time.perf_counter() - began), 1, _MOST_DRAWS))

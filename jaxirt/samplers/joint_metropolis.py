@@ -5,24 +5,26 @@ The steps of a plain random walk shrink as persons are added. So the proposal is
     new = cos(angle) * old + sin(angle) * noise
 
 which leaves the standard normal unchanged (Neal 1998). Only the remainder then enters the Hastings ratio. That pulls
-inwards, so half of the time the items take a plain random-walk step in its place, which reaches long tails.
+inwards, so half of the time the items take a plain random-walk step in its place. Even so it seldom enters a
+long tail.
 """
+
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from . import tuning as tuners
+from . import whitened
 from .approximation import Approximation
-from .target import Position, Target
-from .whitened import State, mixed, normal_like, point_at, point_of
+from .target import Target
+from .whitened import State, mixed, normal_like, point_at
 
 _FIRST_STEP = 0.5
 _ACCEPTANCE = 0.25
 
-
-def init(target: Target, approximation: Approximation, position: Position) -> State:
-    return State(point_of(target, approximation, position), tuners.first(_FIRST_STEP))
+init = partial(whitened.init, _FIRST_STEP)
 
 
 def step(key: Array, target: Target, approximation: Approximation, state: State, tuning: Array) -> tuple[State, dict]:

@@ -1,21 +1,22 @@
 """The No-U-Turn sampler (Hoffman and Gelman 2014) of blackjax, on the default sampler's whitened log density."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from . import tuning as tuners
+from . import whitened
 from .approximation import Approximation
-from .target import Position, Target
-from .whitened import Pair, Point, State, half_square, point_at, point_of
+from .target import Target
+from .whitened import Pair, Point, State, half_square, point_at
 
 _FIRST_STEP = 0.15
 _ACCEPTANCE = 0.85
 _DOUBLINGS = 7
 
-
-def init(target: Target, approximation: Approximation, position: Position) -> State:
-    return State(point_of(target, approximation, position), tuners.first(_FIRST_STEP))
+init = partial(whitened.init, _FIRST_STEP)
 
 
 def _flat(pair: Pair) -> Array:

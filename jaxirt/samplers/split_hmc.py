@@ -5,14 +5,17 @@ by its exact flow, a rotation, and only the remainder needs gradients. A quarter
 little more suits skewed posteriors, which are wider than their approximation. A Metropolis step makes the chain exact.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from . import tuning as tuners
+from . import whitened
 from .approximation import Approximation
-from .target import Position, Target
-from .whitened import Pair, Point, State, half_square, mixed, normal_like, point_at, point_of
+from .target import Target
+from .whitened import Pair, Point, State, half_square, mixed, normal_like, point_at
 
 _USUAL = 2.0, 0.9  # the radians in a trajectory, and the acceptance rate to tune for
 _CAREFUL = 2.4, 0.98  # small data sets have long tails that need short steps, and they can afford them
@@ -21,9 +24,7 @@ _FIRST_STEP = 0.25
 _MOST_STEPS = 64
 _DIVERGENT = 1000.0  # an error in the energy
 
-
-def init(target: Target, approximation: Approximation, position: Position) -> State:
-    return State(point_of(target, approximation, position), tuners.first(_FIRST_STEP))
+init = partial(whitened.init, _FIRST_STEP)
 
 
 def step(key: Array, target: Target, approximation: Approximation, state: State, tuning: Array) -> tuple[State, dict]:

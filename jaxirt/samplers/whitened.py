@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from . import tuning as tuners
 from .approximation import Approximation, density_and_gradient, standardised
 from .target import Position, Target, unconstrained
 
@@ -51,10 +52,10 @@ def point_at(target: Target, approximation: Approximation, place: Pair) -> Point
     return Point(place, value + half_square(place), (by_free @ root + u, by_z + z), position)
 
 
-def point_of(target: Target, approximation: Approximation, position: Position) -> Point:
+def init(first_step: float, target: Target, approximation: Approximation, position: Position) -> State:
     """On the host, so that it compiles nothing new."""
     cells, centre, root = approximation
     root = np.asarray(root)  # its columns are orthogonal
     u = (unconstrained(target, np.asarray(position.x)) - centre) @ root / (root**2).sum(axis=0)
-    z = np.asarray(standardised(target, cells, position))
-    return point_at(target, Approximation(cells, centre, root), (u, z))  # type: ignore[arg-type]
+    place: Any = u, np.asarray(standardised(target, cells, position))
+    return State(point_at(target, Approximation(cells, centre, root), place), tuners.first(first_step))

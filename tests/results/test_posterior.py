@@ -1,7 +1,6 @@
 """What can be done with a posterior: summaries, export, comparison, checks, plots, and going on with the run."""
 
 import json
-import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -200,7 +199,7 @@ def test_ctrl_c_keeps_the_draws_made_so_far(messy, monkeypatch):
     def update(bar, count):
         bar.n += count
         if bar.n > 4 * 210:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(sampling.tqdm, "update", update)

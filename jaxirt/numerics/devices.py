@@ -1,0 +1,40 @@
+"""The cores, devices and memory at hand, and a function's work spread over all local devices."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+
+def host_threads() -> int:
+    """How many threads can keep the hardware busy. One CPU device runs a call on each core that we may use."""
+    if jax.default_backend() != "cpu" or jax.local_device_count() > 1:
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def host_bytes() -> int:
+    """The machine's memory, or a modest guess where the system does not tell."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+
+
+def accelerator_bytes() -> int | None:
+    """The free memory of the fullest accelerator, or None on a CPU."""
+    statistics = [device.memory_stats() for device in jax.local_devices() if device.platform != "cpu"]
+    return min((each["bytes_limit"] - each["bytes_in_use"] for each in statistics if each), default=None)
+
+
+def over_devices(function: Callable[[Any, Any], Any], shared: Any, own: Any) -> Any:
+    """`function(shared, own)`, with the leading axis of `own` and of the result dealt out among the local devices.
+
+    Each device runs its own loops, so none waits for another's slowest member.
+    """
+    if jax.local_device_count() == 1:
+        return function(shared, own)
+    mesh, dealt = Mesh(np.array(jax.local_devices()), ("members",)), PartitionSpec("members")
+    return jax.shard_map(function, mesh=mesh, in_specs=(PartitionSpec(), dealt), out_specs=dealt, check_vma=False)(
+        shared, own
+    )

@@ -1,0 +1,116 @@
+"""What the commands write: where it goes, and tables that are safe in a spreadsheet."""
+
+import io
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import jaxirt
+
+from .errors import DataError, extra
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_ESTIMATES = 2_000_000  # rows of a study that are written unasked
+
+
+def paths_for(out: Path | None, names: list[str], *inputs: str | Path | None) -> list[Path]:
+    """Where the results will go, checked before any work is done."""
+    if out is None:
+        return []
+    one_file = out.suffix.lower() == ".csv" and names[0].endswith(".csv")
+    if one_file and len(names) > 2:
+        raise DataError(f"--out needs a folder for several files, not {out}.")
+    paths = [out] if one_file else [out / name for name in names]
+    for path in paths:
+        if any(given and path.resolve() == Path(given).resolve() for given in inputs):
+            raise DataError(f"--out would overwrite the input {path}. Choose another folder.")
+    if not (nearest := next(parent for parent in paths[0].absolute().parents if parent.exists())).is_dir():
+        raise DataError(f"--out needs a folder, but {nearest} is a file.")
+    return paths
+
+
+def paths_for_study(out: Path | None, plots: bool, estimates: bool | None, *inputs: Path | None) -> list[Path]:
+    if out is None and (plots or estimates):
+        raise DataError("--plots and --estimates need a folder to write into. Give one with --out.")
+    if plots:
+        extra("matplotlib", "plot")  # before the work, not after
+    return paths_for(out, ["summary.csv", "overall.csv", "fits.csv", "estimates.csv", "recovery.png"], *inputs)
+
+
+def report(result: "jaxirt.Calibration", paths: list[Path], scores: Callable[[], "pd.DataFrame"]) -> None:
+    if paths:
+        result.save(paths[0])  # first, because the other two can be made from it
+        write_table(result.parameters, paths[1])
+        write_table(scores(), paths[2])
+        click.echo(f"Wrote {', '.join(map(str, paths))}.", err=True)
+    click.echo(result.summary(notices=False))
+
+
+def report_posterior(result: "jaxirt.Posterior", paths: list[Path]) -> None:
+    report(result, paths, lambda: numbered(result.abilities, result.sampled_responses()))
+    if result.interrupted:
+        sys.exit(130)  # as a shell reports Ctrl-C
+
+
+def report_study(study: "jaxirt.Study", paths: list[Path], estimates: bool | None, plots: bool) -> None:
+    if paths:
+        for table, path in zip((study.summary, study.overall, study.fits), paths, strict=False):
+            write_table(table, path)
+        if estimates is None:
+            estimates = sum(own.columns["truth"].size for own in study.outcomes) <= _MOST_ESTIMATES
+        for path, wanted in zip(paths[3:], (estimates, plots), strict=True):
+            if not wanted:
+                path.unlink(missing_ok=True)  # one from an earlier run would not match the other tables
+        if estimates:
+            _write_pieces(study.estimates_in_pieces(), paths[3])
+        if plots:
+            write_figure(study.plot_recovery(), paths[4])
+        click.echo(f"Wrote {', '.join(str(path) for path in paths if path.exists())}.", err=True)
+    click.echo(study.report(notices=False))
+
+
+def numbered(scores: "pd.DataFrame", data: "jaxirt.Responses") -> "pd.DataFrame":
+    """Scores with a first column of IDs, or else of row numbers from 1."""
+    return (scores.set_axis(scores.index + 1) if data.ids is None else scores).reset_index(allow_duplicates=True)
+
+
+def write_table(table: "pd.DataFrame", path: Path | None) -> None:
+    if path is None:
+        click.echo(_as_csv(table), nl=False)
+    else:
+        _write_pieces([table], path)
+
+
+def _write_pieces(tables: Iterable["pd.DataFrame"], path: Path) -> None:
+    from .results.saving import write_whole
+
+    write_whole(path, (_as_csv(table, header=not index) for index, table in enumerate(tables)))
+
+
+def write_figure(figure: Any, path: Path) -> None:
+    from .results.saving import write_whole
+
+    figure.savefig(picture := io.BytesIO(), format="png")
+    write_whole(path, picture.getvalue())
+
+
+def _as_csv(table: "pd.DataFrame", header: bool = True) -> str:
+    from .data.labels import spreadsheet_safe
+
+    table = table.rename(columns=spreadsheet_safe)
+    for position, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O":
+            column = table.iloc[:, position]
+            risky = {
+                name: safe
+                for name in column.unique()
+                if isinstance(name, str) and (safe := spreadsheet_safe(name)) != name
+            }
+            if risky:
+                table.isetitem(position, [risky.get(cell, cell) for cell in column])
+    return table.to_csv(index=False, header=header, lineterminator="\n")
