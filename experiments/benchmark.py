@@ -1,6 +1,6 @@
 """Time jaxirt and its peers on the same data, each in its own process, and print Markdown tables. Linux only.
 
-    python experiments/benchmark.py fit se sample samplers --peers PYTHON --rscript RSCRIPT
+    python experiments/benchmark.py fit se sample samplers replicate scaling --peers PYTHON --rscript RSCRIPT
 
 PYTHON has theta-irt, mirt, numpyro and blackjax installed; RSCRIPT has mirt, TAM and MCMCpack. Every tool's estimates
 are scored by one likelihood routine, here, and the run fails if a peer's are better than ours.
@@ -16,7 +16,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from jobs import FITS, RUNS, SAMPLES, SIZES
+from jobs import FITS, RUNS, SAMPLES, SIZES, STUDIES, Job, truth_of
+from reporting import header, row
 from scipy.special import log_softmax, logsumexp
 from worker import summarised
 
@@ -34,10 +35,10 @@ def log_likelihood(job, responses, run):
     return logsumexp(chosen @ curves.reshape(-1, len(nodes)) + log_softmax(-(nodes**2) / 2), axis=1).sum()
 
 
-def written(job, folder, count):
+def written(job, folder, count, draw=None):
     files = [folder / f"{seed}.npy" for seed in range(count)]
     for seed, file in enumerate(files):
-        np.save(file, responses := job.responses(seed))
+        np.save(file, responses := (draw or job.responses)(seed))
         Path(f"{file}.bytes").write_bytes(np.nan_to_num(responses, nan=-1).astype(np.int8).tobytes("F"))
     return files
 
@@ -70,14 +71,9 @@ def warm(runs):
     return float(np.median([run["seconds"] for run in runs[1:] or runs]))
 
 
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 def fits(se, folder, options):
-    print(f"\nMaximum likelihood, {'with' if se else 'without'} standard errors\n")
-    row("Data", "Tool", "Warm s", "Times ours", "First s", "Peak MB", "Log-likelihood short by")
-    row(*["---"] * 7)
+    print(f"\nMaximum likelihood, {'with' if se else 'without'} standard errors")
+    header("Data", "Tool", "Warm s", "Times ours", "First s", "Peak MB", "Log-likelihood short by")
     beaten = False
     for job in FITS:
         files = written(job, folder, REPEATS)
@@ -117,22 +113,10 @@ def sampled(name, job, files, options):
 
 def samples(jobs, groups, folder, options):
     """The tools in each group sample one posterior. Their means are compared with those of its first."""
-    print("\nSampling\n")
-    header = (
-        "Data",
-        "Sampler",
-        "Warm s",
-        "ESS",
-        "ESS/s",
-        "Tail ESS/s",
-        "Sweeps/ESS",
-        "R-hat",
-        "Gap",
-        "First s",
-        "Peak MB",
+    print("\nSampling")
+    header(
+        "Data", "Sampler", "Warm s", "ESS", "ESS/s", "Tail ESS/s", "Sweeps/ESS", "R-hat", "Gap", "First s", "Peak MB"
     )
-    row(*header)
-    row(*["---"] * len(header))
     for job in jobs:
         files = written(job, folder, 2)
         for group in groups:
@@ -148,9 +132,51 @@ def samples(jobs, groups, folder, options):
                 row(job, name, f"{last['seconds']:.3g}", f"{last['ess']:,.0f}", *rates, *mixing, gap, *cost)
 
 
+def our_study(job, replications):
+    return json.loads(
+        subprocess.check_output([sys.executable, HERE / "study_worker.py", json.dumps(job), str(replications)])
+    )
+
+
+def studies(folder, options):
+    """A peer fits the first data sets for 15 s. Its loop is projected from those, with no time to simulate."""
+    import jaxirt
+
+    print("\nStudies, with standard errors")
+    header("Data", "Replications", "Tool", "Fits timed", "Seconds", "Times ours", "Peak MB", "Log-likelihood short by")
+    beaten = False
+    for job, count in STUDIES.items():
+        study = jaxirt.replicate(truth_of(job), job.n_persons, 1, seed=1)
+        files = written(
+            job, folder, 1000 if job.model == "2pl" else 50, lambda n, own=study: 1.0 * own.responses(n).codes
+        )
+        ours = our_study(job, count)
+        row(job, f"{count:,}", "jaxirt", f"{count:,}", f"{ours['seconds']:.1f}", 1, f"{ours['megabytes']:,.0f}", "0.00")
+        for tool in (peer for peer, models in PEERS.items() if job.model in models):
+            runs = timed(tool, job, True, files, options)
+            seconds = runs[0]["seconds"] + (count - 1) * np.mean([run["seconds"] for run in runs[1:]])
+            short = study.fits["log_likelihood"][0] - log_likelihood(job, np.load(files[0]), runs[0])
+            beaten |= short < -1e-3
+            cost = f"{seconds:,.0f}", f"{seconds / ours['seconds']:.1f}", f"{runs[-1]['megabytes']:,.0f}"
+            row(job, f"{count:,}", tool, f"{len(runs):,}", *cost, f"{round(short, 2) + 0.0:.2f}")
+    return beaten
+
+
+def scaling(folder, options):
+    header("Replications", "Seconds", "Of them, first fit", "Each other, ms", "Peak MB", "With `.estimates`")
+    for count in (10_000, 100_000):
+        ours = our_study(Job("2pl", 500, 20), count)
+        times = (
+            f"{ours['seconds']:.1f}",
+            f"{ours['first']:.1f}",
+            f"{(ours['seconds'] - ours['first']) / count * 1e3:.2f}",
+        )
+        row(f"{count:,}", *times, f"{ours['megabytes']:,.0f}", f"{ours['with_table']:,.0f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="+", choices=["fit", "se", "sample", "samplers"])
+    parser.add_argument("parts", nargs="+", choices=["fit", "se", "sample", "samplers", "replicate", "scaling"])
     parser.add_argument("--peers", default=sys.executable, metavar="PYTHON")
     parser.add_argument("--rscript", default="Rscript")
     parser.add_argument(
@@ -164,6 +190,8 @@ if __name__ == "__main__":
         "se": partial(fits, True),
         "sample": partial(samples, SAMPLES, [["auto", "NumPyro"]]),
         "samplers": partial(samples, SIZES, [[*logit, "NumPyro"], [*probit, "MCMCpack"]]),
+        "replicate": studies,
+        "scaling": scaling,
     }
     with tempfile.TemporaryDirectory() as name:
         outcomes = [parts[part](Path(name), options) for part in options.parts]

@@ -40,6 +40,25 @@ class Job(NamedTuple):
         return np.where(generator.random(cells) < self.missing, np.nan, chosen)
 
 
+def nominal_of_the_paper():
+    """As Qu, Gu and Zhang drew theirs: two options' parameters are uniform, and the third's minus their sum."""
+    import pandas as pd
+
+    import jaxirt
+
+    drawn = np.random.default_rng(1).uniform(-1.5, 1.5, (2, 10, 2))
+    slopes, intercepts = np.concatenate([drawn, -drawn.sum(axis=2, keepdims=True)], axis=2).reshape(2, -1)
+    table = pd.MultiIndex.from_product([range(10), range(3)], names=["item", "category"]).to_frame(index=False)
+    return jaxirt.from_parameters(table.assign(slope=slopes, intercept=intercepts), "nrm")
+
+
+def truth_of(job):
+    import jaxirt
+
+    return nominal_of_the_paper() if job.model == "nrm" else jaxirt.random_items(job.n_items)(1)
+
+
+STUDIES = {Job("nrm", 7000, 10, 3): 2000, Job("2pl", 500, 20): 20_000}
 FITS = [
     Job("2pl", 1000, 20),
     Job("2pl", 5000, 50),

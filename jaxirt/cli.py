@@ -258,9 +258,7 @@ def replicate(
     with options.executor(workers, scheduler) as executor:
         study = jaxirt.replicate(**arguments, executor=executor)
     if "shard" in arguments:
-        click.echo(
-            f"This shard is in {arguments['out']}. When all have ended, jaxirt merge writes the tables.", err=True
-        )
+        click.echo("When every shard has ended, jaxirt merge DIR --out DIR writes the tables.", err=True)
     else:
         output.report_study(study, paths, estimates, plots)
 

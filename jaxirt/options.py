@@ -151,8 +151,8 @@ def _value(text: str) -> Any:
 
 
 def _levels(given: str) -> Any:
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", given) and re.search(r",0", given):
-        raise DataError(f"Write {given} without commas. They separate the values in a list.")
+    if re.search(r"^\d,\d{3}(,|$)|\d,0\d\d(,|$)", given):
+        raise DataError(f"{given} has a thousands separator, but commas part the values of a list. Leave it out.")
     values = list(map(_value, names(given)))
     return values[0] if len(values) == 1 else values
 

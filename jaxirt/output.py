@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterable
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -63,14 +64,15 @@ def report_study(study: "jaxirt.Study", paths: list[Path], estimates: bool | Non
             write_table(table, path)
         if estimates is None:
             estimates = sum(own.columns["truth"].size for own in study.outcomes) <= _MOST_ESTIMATES
-        for path, wanted in zip(paths[3:], (estimates, plots), strict=True):
-            if not wanted:
-                path.unlink(missing_ok=True)  # one from an earlier run would not match the other tables
         if estimates:
             _write_pieces(study.estimates_in_pieces(), paths[3])
         if plots:
             write_figure(study.plot_recovery(), paths[4])
-        click.echo(f"Wrote {', '.join(str(path) for path in paths if path.exists())}.", err=True)
+        written = list(compress(paths, [True] * 3 + [estimates, plots]))
+        click.echo(f"Wrote {', '.join(map(str, written))}.", err=True)
+        for path in paths:
+            if path not in written and path.exists():
+                click.echo(f"Notice: {path} is from an earlier run. Pass --estimates or --plots to renew it.", err=True)
     click.echo(study.report(notices=False))
 
 

@@ -1,5 +1,6 @@
 import os
 
+import jax
 import pytest
 from hypothesis import settings
 
@@ -9,6 +10,16 @@ from jaxirt.runtime import precise
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_code(tmp_path_factory, worker_id):
+    """A folder in which this run's processes share what they compile, which is where most of their time goes."""
+    base = tmp_path_factory.getbasetemp()
+    folder = str((base if worker_id == "master" else base.parent) / "compiled")
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    return {"JAX_COMPILATION_CACHE_DIR": folder, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
 
 
 @pytest.fixture

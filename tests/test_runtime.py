@@ -11,6 +11,7 @@ import jaxirt
 from jaxirt import fitting, preparation, simulating
 from jaxirt.core import integration, scoring
 from jaxirt.estimators import search
+from jaxirt.numerics import lockstep
 from jaxirt.samplers import SAMPLERS, chains
 
 KERNELS = [
@@ -22,6 +23,7 @@ KERNELS = [
     (scoring, "modes"),
     (simulating, "draw_responses"),
     (chains, "stretch"),
+    (lockstep, "batch"),
 ]
 
 
@@ -36,6 +38,7 @@ def everything(seed):
         priors, model = jaxirt.Priors(jaxirt.Normal(0, 1 + seed)), sampler.only_model or "2pl"
         jaxirt.sample(responses, model, sampler=name, priors=priors, draws=20, warmup=40, seed=seed)
     fit.plausible_values(responses, seed=seed)
+    jaxirt.replicate(jaxirt.random_items(6)(1), 200, 3 + seed, seed=seed)
 
 
 def test_a_second_call_on_the_same_shape_compiles_nothing():
@@ -56,7 +59,11 @@ def test_each_kernel_lowers_for_cuda(monkeypatch, float64):
     for module, name in KERNELS:
 
         def spy(*arguments, name=name, kernel=getattr(module, name)):  # noqa: B008
-            calls[name, getattr(arguments[0], "title", ""), jax.tree.structure(arguments[1])] = kernel, arguments
+            kind = getattr(arguments[0], "title", getattr(arguments[0], "__name__", ""))
+            if name == "batch":  # as an accelerator would run it
+                calls[name, kind] = kernel, (*arguments[:3], True, *arguments[4:])
+            elif not lockstep.in_lockstep():
+                calls[name, kind, jax.tree.structure(arguments[1])] = getattr(kernel, "jitted", kernel), arguments
             return kernel(*arguments)
 
         monkeypatch.setattr(module, name, spy)

@@ -27,6 +27,12 @@ class _Mean(NamedTuple):
     def root(self) -> "_Mean":
         return _Mean(np.sqrt(self.value), self.influence / (2 * np.sqrt(self.value)), self.n)
 
+    def averaged(self) -> "_Mean":
+        """Over the groups that have a value."""
+        known = np.isfinite(self.value) & np.isfinite(self.influence).all(axis=0)
+        value, influence = (each[..., known].sum(axis=-1, keepdims=True) / known.sum() for each in self[:2])
+        return _Mean(value, influence, self.n.max(keepdims=True))
+
     def over(self, other: "_Mean") -> "_Mean":
         ratio = self.value / other.value
         return _Mean(ratio, (self.influence - ratio * other.influence) / other.value, np.minimum(self.n, other.n))
@@ -52,8 +58,8 @@ def measures(outcomes: Outcomes, rows: np.ndarray, pooled: bool) -> dict[str, np
     judged = np.isfinite(error) & np.isfinite(lower).any(axis=0)
     with np.errstate(all="ignore"):
         varying, n = np.where(np.isnan(own["truth"]), estimate, error), used.sum(axis=0)
-        spread = _mean((varying - _mean(varying, False).value) ** 2 * n / (n - 1), pooled).root()
-        mse, se = _mean(error**2, pooled), _mean(own["se"] ** 2, pooled).root()
+        spread = _mean((varying - _mean(varying, False).value) ** 2 * n / (n - 1), False).root()
+        mse, se, spread = _mean(error**2, pooled), _mean(own["se"], pooled), spread.averaged() if pooled else spread
         means = {
             "bias": _mean(error, pooled),
             "mse": mse,

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _AT_ONCE = 2**20  # estimates in one piece of a table
 _SHOWN = ["parameter", "largest_bias", "rmse", "coverage", "se_ratio"]
 _COUNTS = ["failed", "not_estimable", "regularised", "unconverged"]
-_MOST_PLOTTED = 12  # conditions
+_MOST_PLOTTED = 100  # conditions
 
 Columns = dict[str, np.ndarray]
 
