@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import DataError
 
 _PREVIEW = 50  # rows in which to look for the separator and the header
-_NOT_UTF8 = "is not UTF-8 text. Save it as 'CSV UTF-8', or read it with pandas first."
+_NOT_UTF8 = "is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx, or give it the extension of its format."
 
 
 class Sheet(NamedTuple):
@@ -29,9 +29,13 @@ def read_text(path: Path) -> str:
         raise DataError(f"{path} {_NOT_UTF8}") from None
 
 
-def read_sheet(path: Path) -> Sheet:
-    """The table in a file, less empty lines and any title above its header."""
-    rows, lines = _rows(path)
+def read_sheet(path: Path, keep_spaces: bool = False) -> Sheet:
+    """The table in a file, less empty lines. `keep_spaces` keeps those that begin a cell."""
+    return under_header(path, *_rows(path, keep_spaces))
+
+
+def under_header(path: Path, rows: list[list[str]], lines: list[int]) -> Sheet:
+    """The table in these rows, less any title above its header."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows[:_PREVIEW]]
     if not any(filled):
         raise DataError(f"{path} is empty.")
@@ -63,7 +67,7 @@ def _mostly_filled(rows: list[list[str]]) -> bool:
     return 2 * sum(bool(row[-1].strip()) for row in rows) > len(rows)
 
 
-def _rows(path: Path) -> tuple[list[list[str]], list[int]]:
+def _rows(path: Path, keep_spaces: bool) -> tuple[list[list[str]], list[int]]:
     content = read_text(path)
     if "\0" in content:
         raise DataError(f"{path} {_NOT_UTF8}")
@@ -79,7 +83,8 @@ def _rows(path: Path) -> tuple[list[list[str]], list[int]]:
         separator = max("\t;|,", key=agreement)
         if 2 * agreement(separator) <= len(preview):  # spaces, or a single column
             separator = " " if 2 * agreement(" ") > len(preview) else separator
-        reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=True, strict=True)
+        skip = separator == " " or not keep_spaces
+        reader = csv.reader(io.StringIO(content), delimiter=separator, skipinitialspace=skip, strict=True)
         for row in reader:
             if len(row) > 1 or "".join(row).strip():
                 rows.append(row)

@@ -12,16 +12,17 @@ import numpy as np
 from ..errors import DataError, listing
 from .coding import code_cells
 from .datasets import DATASETS, built_in
-from .delimited import read_sheet
+from .delimited import Sheet, read_sheet
+from .formats import FORMATS, LONG, read_format
 from .labels import BLANKS, as_list, identity, label, text
 from .responses import MISSING, UNNAMED, Responses
+from .strings import holds_strings, item_names, key_string, read_fixed_width, split_column
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_CELLS = 500_000_000
 _MAX_COUNTS = 50_000_000  # items times distinct labels
-_LONG = ("id", "item", "resp")
 _ROW_NAMES = ("", "Unnamed: 0")  # as R writes them, and as pandas then reads them
 
 
@@ -31,6 +32,7 @@ class _Table(NamedTuple):
     take: Callable[[list[int]], np.ndarray]  # the cells of these columns
     ids: "pd.Index | None" = None
     lines: np.ndarray | None = None
+    indexed: bool = False  # whether the first column is the ID unless another is named
 
     def positions(self, argument: str, names: Iterable[object]) -> list[int]:
         wanted, where = [text(name) for name in names], {name: index for index, name in enumerate(self.columns)}
@@ -43,6 +45,13 @@ class _Table(NamedTuple):
                 "The first row must give each item a name of its own."
             )
         return [where[name] for name in wanted]
+
+    def unnamed(self) -> list[int]:
+        """The columns that are never items."""
+        return [index for index, name in enumerate(self.columns) if name in _ROW_NAMES or (self.indexed and not index)]
+
+    def id_column(self, id: object) -> int | None:
+        return self.positions("id", [id])[0] if id is not None else 0 if self.unnamed()[:1] == [0] else None
 
     def place(self, row: int) -> str:
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
@@ -57,14 +66,16 @@ def read(
     key: object = None,
     long: Sequence[object] | None = None,
 ) -> Responses:
-    """Read responses from a delimited file, a DataFrame, a 2-D array (NaN is missing) or a built-in data set.
+    """Read responses from a file, a DataFrame, a 2-D array (NaN is missing) or a built-in data set.
 
     Args:
-        source: a row for each person and a column for each item; or "lsat6", "lsat7" or "bock1997".
-        items: the columns to use, by default all but the ID. For an array, names for all of its columns.
+        source: a row for each person and a column for each item; or "lsat6", "lsat7" or "bock1997". A file is
+            delimited text, response strings, .xlsx, .sav, .dta, .parquet or py-irt's .jsonl.
+        items: the columns to use, by default all but the ID. For an array or response strings, all their names.
         id: the column that identifies persons.
         missing: codes that stand for no answer, beside empty cells and NA.
-        key: each item's correct label: a mapping, a list in column order, or one label for all.
+        key: each item's correct label: a mapping, a list in column order, one label for all, or a string
+            with one character for each item.
         long: the person, item and response columns of a table with one answer in each row.
     """
     if isinstance(source, str) and source.lower() in DATASETS and not os.path.isfile(source):
@@ -77,9 +88,12 @@ def read(
     if isinstance(source, Responses) and source.key and key is None:
         key = dict(zip(source.items, source.key, strict=True))
     names = None if items is None else [text(item) for item in as_list(items)]
-    table = _table(source, names)
-    if long is None and set(_LONG) <= set(table.columns):
-        long = _LONG
+    string = key_string(key) if long is None else None
+    table = _file(source, names, id, string) if isinstance(source, str | os.PathLike) else _table(source, names)
+    if long is None and set(LONG) <= set(table.columns):
+        long = LONG
+    if long is None and string and (split := _split(source, table, names, id, string)):
+        table, names = split, split.columns[-len(string) :]
     if long is not None and id is not None and text(id) != text(as_list(long)[0]):
         raise DataError(f"id={id!r} is not the person column of this long table. Name its columns with long=.")
     data = _wide(table, names, id, declared) if long is None else _long(table, as_list(long), names, declared)
@@ -93,10 +107,49 @@ def read(
     return data if key is None else replace(data, key=_key(key, data))
 
 
+def _file(source: Any, names: list[str] | None, id: object, key: str | None) -> _Table:
+    path = Path(source).expanduser()
+    if path.suffix.lower() in FORMATS:
+        found = read_format(path)
+        if isinstance(found, Sheet):
+            return _sheet(source, found)
+        return _table(found.frame, None)._replace(
+            source=str(source), ids=None, lines=found.lines, indexed=found.indexed
+        )
+    if key and (fixed := read_fixed_width(path, key, None if id is None else text(id))):
+        return _sheet(source, fixed._replace(header=[*fixed.header[: -len(key)], *_string_items(names, key)]))
+    return _sheet(source, read_sheet(path))
+
+
+def _sheet(source: object, sheet: Sheet) -> _Table:
+    return _Table(str(source), list(map(text, sheet.header)), lambda chosen: sheet.cells[:, chosen], lines=sheet.lines)
+
+
+def _string_items(names: list[str] | None, key: str) -> list[str]:
+    return names if names is not None and len(names) == len(key) else item_names(len(key))
+
+
+def _split(source: Any, table: _Table, names: list[str] | None, id: object, key: str) -> _Table | None:
+    """A column for each item, if the table's only item column holds response strings."""
+    id_column, unnamed = table.id_column(id), table.unnamed()
+    chosen = [index for index in range(len(table.columns)) if index != id_column and index not in unnamed]
+    if names is not None and len(names) == 1:
+        chosen = table.positions("items", names)
+    if len(chosen) != 1 or isinstance(source, Responses) or not holds_strings(table.take(chosen)[:, 0], key):
+        return None
+    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() not in FORMATS:
+        spaced = _sheet(source, read_sheet(Path(source).expanduser(), keep_spaces=True))  # a first answer may be blank
+        table = spaced if spaced.columns == table.columns else table
+    name, items = table.columns[chosen[0]], _string_items(names, key)
+    cells = split_column(table.take(chosen)[:, 0], name, key, table.source, table.place)
+    if names is not None and len(names) not in (1, len(key)):
+        raise DataError(f"items= has {len(names)} names, but key= has {len(key)} characters.")
+    if id_column is not None:
+        cells, items = np.column_stack([table.take([id_column]), cells]), [table.columns[id_column], *items]
+    return table._replace(columns=items, take=lambda own: cells[:, own], indexed=id_column is not None)
+
+
 def _table(source: Any, names: list[str] | None) -> _Table:
-    if isinstance(source, str | os.PathLike):
-        header, cells, lines = read_sheet(Path(source).expanduser())
-        return _Table(str(source), [text(name) for name in header], lambda chosen: cells[:, chosen], lines=lines)
     if isinstance(source, Responses):
         return _table(source.to_frame(), names)._replace(source=source.source, ids=source.ids, lines=source.lines)
     if hasattr(source, "iloc"):
@@ -128,8 +181,7 @@ def _table(source: Any, names: list[str] | None) -> _Table:
 
 
 def _wide(table: _Table, names: list[str] | None, id: object, missing: set[str]) -> Responses:
-    unnamed = [index for index, name in enumerate(table.columns) if name in _ROW_NAMES]
-    id_column = table.positions("id", [id])[0] if id is not None else 0 if unnamed[:1] == [0] else None
+    unnamed, id_column = table.unnamed(), table.id_column(id)
     if names is None:
         for index in unnamed:
             if index and code_cells(table.take([index]), ())[1]:
@@ -183,7 +235,12 @@ def _names(
     """The names in a column, and the rows that have one. Rows that are `needed` must."""
     import pandas as pd
 
-    raw, values = pd.factorize(table.take([column])[:, 0])
+    try:
+        raw, values = pd.factorize(table.take([column])[:, 0])
+    except TypeError as error:
+        raise DataError(
+            f"{table.source}: each cell of {table.columns[column]!r} must hold one name ({error})."
+        ) from None
     names = np.array([*map(text, values), ""], object)[raw]
     kept = (names != "") & among
     if (nameless := np.flatnonzero(needed & ~kept)).size:
@@ -216,11 +273,20 @@ def _by_name(key: object) -> bool:
     return isinstance(key, Mapping) or hasattr(key, "iloc")
 
 
+def _long_labels(data: Responses) -> list[str]:
+    """Those that one character of a key cannot stand for."""
+    return [name for name in data.labels if len(name) > 1]
+
+
 def _key(key: Any, data: Responses) -> tuple[str, ...]:
     if _by_name(key):
         given = {text(item): answer for item, answer in key.items()}
     else:
-        answers = as_list(key)
+        answers, string = as_list(key), key_string(key)
+        if string and len(string) == len(data.items) and identity(string) not in map(identity, _long_labels(data)):
+            answers = list(string)
+        elif string and len(string) > 2 and data.labels and not _long_labels(data):
+            raise DataError(f"key= has {len(string)} characters for {len(data.items)} items in {data.source}.")
         if len(answers) not in (1, len(data.items)):
             raise DataError(f"key= has {len(answers)} labels for {len(data.items)} items. Give it by item name.")
         given = dict(zip(data.items, answers * (len(data.items) // len(answers)), strict=True))
