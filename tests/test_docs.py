@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
-    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    return re.findall(r"```(python|sh|toml)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
@@ -25,6 +25,9 @@ def test_examples(page, tmp_path, monkeypatch):
     for language, code in examples(page):
         if language == "python":
             exec(code, {})
+            continue
+        if language == "toml":
+            Path("design.toml").write_text(code)
             continue
         for arguments in re.findall(r"(?:^|/)jaxirt (.*)", code, re.MULTILINE):
             result = CliRunner().invoke(main, shlex.split(arguments), catch_exceptions=False)
