@@ -28,10 +28,10 @@ header(
     "Seconds",
 )
 for n_persons in (125, 250) if quick else (125, 250, 500):
-    for method, thin in (("uniform", n_persons // (10 if quick else 1)), ("mcmc", 1)):
+    for method, thin in (("uniform", n_persons // (10 if quick else 2)), ("mcmc", 1)):
         sampling = {"chains": 2, "draws": 400, "warmup": 100, "thin": thin}
         settings = {"method": method, "priors": jaxirt.Priors.fu_li(), "sampling": sampling}
-        study, seconds = timed_study(truth, n_persons, 2 if quick else 20, **settings)
+        study, seconds = timed_study(truth, n_persons, 2 if quick else 18, **settings)
         kinds = study.overall.set_index("parameter")
         slope, intercept, fits = kinds.loc["slope"], kinds.loc["intercept"], study.estimates.groupby("replication")
         accuracy = shown(slope, "bias"), shown(slope, "rmse"), shown(intercept, "rmse"), shown(slope, "coverage")

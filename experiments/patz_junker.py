@@ -4,7 +4,7 @@ from reporting import header, is_quick, row, shown, timed_study, troubled
 
 import jaxirt
 
-replications, truth = 3 if is_quick(__doc__) else 100, jaxirt.random_items(12)(1)
+replications, truth = 3 if is_quick(__doc__) else 60, jaxirt.random_items(12)(1)
 priors = jaxirt.Priors(slope=jaxirt.LogNormal(0, 0.5), intercept=jaxirt.Normal(0, 2))
 sampling = {"chains": 2, "draws": 1000, "thin": 20, "joint_moves": False}
 methods = {"Maximum likelihood": {}, "Metropolis": {"method": "metropolis", "priors": priors, "sampling": sampling}}

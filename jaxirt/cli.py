@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -255,8 +256,14 @@ def replicate(
     if "shard" in arguments and "out" not in arguments:
         raise DataError("--shard needs a folder to write into. Give one with --out.")
     paths = output.paths_for_study(arguments.get("out"), plots, estimates, truth, given["abilities"])
-    with options.executor(workers, scheduler) as executor:
-        study = jaxirt.replicate(**arguments, executor=executor)
+    try:
+        with options.executor(workers, scheduler) as executor:
+            study = jaxirt.replicate(**arguments, executor=executor)
+    except (KeyboardInterrupt, BrokenExecutor) as stop:
+        died = isinstance(stop, BrokenExecutor)
+        kept = "Run the same command to resume." if paths else "With --out, finished batches are kept."
+        click.echo(f"{'A worker died, perhaps for lack of memory' if died else 'Interrupted'}. {kept}", err=True)
+        sys.exit(1 if died else 130)
     if "shard" in arguments:
         click.echo("When every shard has ended, jaxirt merge DIR --out DIR writes the tables.", err=True)
     else:

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -88,11 +90,12 @@ def replicate(
     if (size := len(numbers) * sum(len(cell["rows"]) for cell in design["cells"])) > MAX_ESTIMATES:
         raise DataError(
             f"The study would hold {size:,} estimates, and the limit is {MAX_ESTIMATES:,}. Lower replications=, or run "
-            "each condition as a study of its own: with one seed, they get the same data."
+            "fewer conditions at a time: under the same seed and labels, they get the same data."
         )
 
-    study = Study(settled_seed(seed), design, [], conditions)
-    parts = [] if place is None else [_among(own, numbers) for own in folder.claimed(place, study)]
+    requested = int(replications) if isinstance(replications, Integral) else 0
+    study = Study(settled_seed(seed), design, [], requested, conditions)
+    parts = [] if place is None else [_among(own, numbers) for own in folder.claimed(place, study).outcomes]
     writer, work = place and folder.Writer(place, study), _left(conditions, numbers, parts)
     with progress_bar(sum(len(left) for _, left in work), "replication", progress) as bar:
 
@@ -103,7 +106,7 @@ def replicate(
             bar.update(len(outcomes[0].replications))
 
         run_all(work, study.seed, batch_size, executor, finished)
-    study = Study(study.seed, design, joined(parts), conditions)
+    study = replace(study, outcomes=joined(parts))
     announce(study.notices)
     return study
 
@@ -117,21 +120,15 @@ def merge(*studies: Any, out: str | os.PathLike | None = None) -> Study:
     first, names = shards[0], [f"study {n}" if isinstance(each, Study) else each for n, each in enumerate(given, 1)]
     for shard, name in zip(shards, names, strict=True):
         folder.check_same(shard, first, f"{name} is another study than {names[0]}", "Only shards of one can be merged.")
-    parts = [own for shard in shards for own in shard.outcomes]
+    study = folder.united(shards)
     if out is not None:
-        held, writer = folder.claimed(place := _path("out", out), first), folder.Writer(place, first)
-        done = {own.cell: own.replications for own in joined(held)}
-        for own in joined(parts):
+        held, writer = folder.claimed(place := _path("out", out), study), folder.Writer(place, study)
+        done = {own.cell: own.replications for own in held.outcomes}
+        for own in study.outcomes:
             if len((new := own.only(~np.isin(own.replications, done.get(own.cell, [])))).replications):
                 writer.add([new])
-        parts += held
-    study = Study(first.seed, first.design, joined(parts), first.conditions)
-    highest = max((int(own.replications[-1]) for own in study.outcomes), default=-1)
-    lacking = (highest + 1) * len(study.design["cells"]) - len(study.fits)
-    gaps = (
-        [f"{lacking:,} fits up to replication {highest:,} are absent, so a shard has not finished."] if lacking else []
-    )
-    announce(gaps + study.notices)
+        study = folder.united([study, held])
+    announce(study.notices)
     return study
 
 

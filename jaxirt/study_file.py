@@ -73,6 +73,8 @@ def _one_truth(value: Any, folder: Path) -> Any:
         _check_keys(given, ["file", "model"], " of a truth that has a file")
         return options.calibration(_beside(folder, "file", given["file"]), given.get("model", "2pl"))
     _check_keys(given, ["file", *inspect.signature(random_items).parameters, "redraw", "items_seed"], " of [truth]")
+    if given.get("redraw") and "items_seed" in given:
+        raise DataError("items_seed has no use with redraw = true, where the study's seed draws the items.")
     redraw, seed = given.pop("redraw", False), whole_number("items_seed", given.pop("items_seed", 0), 0)
     if "n_items" not in given or not isinstance(redraw, bool):
         raise DataError("[truth] needs a file or n_items, and its redraw must be true or false.")

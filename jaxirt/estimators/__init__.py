@@ -8,12 +8,17 @@ from . import accelerated, dlm, em
 from .objective import Problem
 
 
+def _no_memory(size: int) -> tuple:
+    """Not a lambda, so that an estimator sent to a worker equals the last one, and reuses its compiled code."""
+    return ()
+
+
 class Estimator(NamedTuple):
     title: str
     method: Callable[[Problem], Method]
     tabulate: bool  # whether its steps agree with the interpolated likelihood
     max_evaluations: int
-    memory: Callable[[int], tuple] = lambda size: ()  # with which the method starts, for this many parameters
+    memory: Callable[[int], tuple] = _no_memory  # with which the method starts, for this many parameters
 
 
 ESTIMATORS = {

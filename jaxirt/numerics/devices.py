@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -17,8 +19,11 @@ def host_threads() -> int:
 
 
 def host_bytes() -> int:
-    """The machine's memory, or a modest guess where the system does not tell."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+    """The memory of the machine or its container, or a modest guess where the system does not tell."""
+    whole = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**33
+    with suppress(OSError, ValueError):  # it reads "max" if there is no limit
+        return min(whole, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return whole
 
 
 def accelerator_bytes() -> int | None:

@@ -113,17 +113,17 @@ def _answers(call: _Call, calls: tuple[list, ...], batching: Batching, around: A
     if batching.width == 1:
         with around():
             return [jax.block_until_ready(call.kernel(*call.static, *call.structure.unflatten(calls[0])))]
-    padded = zip(*calls, *calls[-1:] * (batching.width - len(calls)), strict=True)
+    # Calls are dealt out in turn, so that a batch which is not full uses every device. Spare rows repeat the last.
+    dealt = np.arange(batching.width).reshape(-1, jax.local_device_count()).T.ravel()
+    padded = zip(*(calls[min(index, len(calls) - 1)] for index in dealt.tolist()), strict=True)
     numbers = [None if isinstance(shape, tuple) else shape for shape in call.shapes]
     arrays = [np.array(own) if number is None else None for number, own in zip(numbers, padded, strict=True)]
-    used = np.arange(batching.width) < len(calls)
+    used, rows = dealt < len(calls), dealt.argsort()[: len(calls)]
     with around():
         stacked = jax.block_until_ready(batch(*call[:3], batching.vectorised, numbers, (used, arrays)))
     leaves, structure = jax.tree.flatten(stacked)
-    return [
-        jax.tree.unflatten(structure, row)
-        for row in zip(*(np.asarray(leaf)[: len(calls)] for leaf in leaves), strict=True)
-    ]
+    every = list(zip(*map(np.asarray, leaves), strict=True))
+    return [jax.tree.unflatten(structure, every[row]) for row in rows]
 
 
 def together(jobs: Sequence[Callable[[], T]], batching: Batching, around: Around = nullcontext) -> list[T]:
@@ -161,4 +161,4 @@ def together(jobs: Sequence[Callable[[], T]], batching: Batching, around: Around
 
 def on_the_host(job: Callable[[], T]) -> T:
     """Run host code whose arrays are not to be `placed`, and so claim no accelerator."""
-    return together([job], Batching(2, vectorised=False))[0]
+    return together([job], Batching(2 * jax.local_device_count(), vectorised=False))[0]

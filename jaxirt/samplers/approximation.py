@@ -20,6 +20,7 @@ from jax import Array
 from scipy import linalg, optimize
 
 from ..core.model import logits
+from ..errors import DataError
 from ..numerics.linalg import Triangle, cholesky, solve_lower, solve_upper, times_table
 from ..numerics.lockstep import batchable, placed
 from .target import Position, Target, ability_precision, constrained, log_posterior, unconstrained
@@ -161,6 +162,8 @@ def centred_on(target: Target, centre: np.ndarray) -> Approximation:
     curvature = np.empty((len(centre), len(centre)))
     for index, row in enumerate(curvature):
         row[:] = (here - _average(target, cells, centre + _PROBE * (np.arange(len(centre)) == index), z)[1]) / _PROBE
+    if not np.isfinite(curvature).all():
+        raise DataError("The posterior has no finite centre to start the chains from. Give narrower priors=.")
     sizes, axes = linalg.eigh((curvature + curvature.T) / 2)
     # A flat or upturned direction is given the width of a vague prior.
     return Approximation(cells, centre, placed(axes / np.sqrt(np.maximum(np.abs(sizes), 0.1))))

@@ -31,7 +31,6 @@ class Batch(NamedTuple):
     condition: Condition
     seed: int
     replications: np.ndarray
-    most: int | None  # the user's batch size
 
 
 def n_cells(condition: Condition) -> int:
@@ -59,13 +58,13 @@ def working_bytes(condition: Condition) -> int:
     return 8 * max(map(numbers, condition.cells))
 
 
-def batching(condition: Condition, most: int | None) -> Batching:
+def batching(condition: Condition, n_jobs: int) -> Batching:
     """Widths are powers of two, so that a change in the free memory seldom compiles anything."""
     devices, free = jax.local_device_count(), accelerator_bytes()
     if free is None:  # a sampler's calls are long, so a CPU gains nothing by stacking them
         each = 1 if is_sampled(condition) else min(_CPU_WIDTH, _CPU_CELLS // n_cells(condition))
     else:
-        each = min(_ACCELERATOR_WIDTH, free // 2 // working_bytes(condition), (most or free) // devices)
+        each = min(_ACCELERATOR_WIDTH, free // 2 // working_bytes(condition), 2 * -(-n_jobs // devices) - 1)
     return Batching(devices * 2 ** (max(each, 1).bit_length() - 1), vectorised=free is not None)
 
 
@@ -74,13 +73,17 @@ def run(batch: Batch, around: Around = nullcontext) -> list[Outcomes]:
     recorders = [_Recorder(source, cell, batch.replications) for cell in cells]
 
     def one(row: int) -> None:
-        replication = source.replication(batch.seed, int(batch.replications[row]))
-        for recorder in recorders:
-            recorder.record(row, replication)
+        try:
+            replication = source.replication(batch.seed, int(batch.replications[row]))
+            for recorder in recorders:
+                recorder.record(row, replication)
+        except Exception as error:
+            error.add_note(f"In replication {batch.replications[row]} of {source.labels}, with seed={batch.seed}.")
+            raise
 
     with precise():
         jobs = [partial(one, row) for row in range(len(batch.replications))]
-        together(jobs, batching(batch.condition, batch.most), around)
+        together(jobs, batching(batch.condition, len(jobs)), around)
     return [recorder.outcomes for recorder in recorders]
 
 
@@ -102,7 +105,7 @@ class _Recorder:
                 self._designs[chosen] = design_for(responses, cell.model, cell.factors)
             result = self._estimated(self._designs[chosen], replication)
         except (DataError, np.linalg.LinAlgError) as error:
-            fits["failed"][row], notices[row] = True, f"Failed: {error}"
+            fits["failed"][row], notices[row] = True, str(error)
             return
         if chosen not in self._matchings:
             self._matchings[chosen] = Matching(self.true, result.design, cell.layout, cell.known)

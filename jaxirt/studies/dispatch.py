@@ -36,7 +36,7 @@ def run_all(
         return
     threads = None if executor else _threads([condition for condition, _ in work])
     batches = [
-        Batch(condition, seed, numbers[start : start + size], batch_size)
+        Batch(condition, seed, numbers[start : start + size])
         for condition, numbers in work
         for size in [batch_size or _size(condition, len(numbers), threads)]
         for start in range(0, len(numbers), size)
@@ -44,7 +44,8 @@ def run_all(
     batches.sort(key=lambda batch: batch.replications[0])  # so that a study that is cut short has some of each
     if executor:
         packed = {id(condition): cloudpickle.dumps(condition) for condition, _ in work}  # it may hold a lambda
-        _collect(lambda batch: executor.submit(_remote, packed[id(batch.condition)], *batch[1:]), batches, finished)
+        with _one_blas_thread():  # workers that are threads would otherwise restore each other's limit
+            _collect(lambda batch: executor.submit(_remote, packed[id(batch.condition)], *batch[1:]), batches, finished)
     else:
         _run_here(batches, threads, finished)
 
@@ -92,7 +93,7 @@ def _size(condition: Condition, count: int, threads: int | None) -> int:
     size = min(size, _MOST_IN_BATCH, -(-count // (threads or 16)))
     if threads is None or (jax.local_device_count() == 1 and not accelerator_bytes()):
         return max(size, 1)
-    return max(size, IN_FLIGHT * batching(condition, None).width)  # padding wastes these devices' time
+    return max(size, IN_FLIGHT * batching(condition, count).width)  # padding wastes these devices' time
 
 
 def _collect(
@@ -105,8 +106,9 @@ def _collect(
             pending.remove(future)
             finished(future.result())
     finally:
-        for future in pending:
-            future.cancel()
+        for future in [future for future in pending if not future.cancel()]:
+            if future.done() and future.exception() is None:  # whatever stopped the study, keep what has ended
+                finished(future.result())
 
 
 def _remote(condition: bytes, *rest: object) -> list[Outcomes]:

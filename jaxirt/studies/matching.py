@@ -4,9 +4,10 @@ The truth moves to the fit's origin and unit, and to its constraint over the opt
 face the truth: by signs, or for exploratory factors by the rotation or order that is nearest in least squares.
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from ..data.labels import identity
 from ..design import Design
@@ -105,8 +106,6 @@ class Matching:
         if not agreement.any():
             return None
         if self.exploratory and positive:
-            from scipy.optimize import linear_sum_assignment
-
             return np.eye(len(agreement))[linear_sum_assignment(-agreement)[1]]
         if self.exploratory:
             left, _, right = np.linalg.svd(agreement)
@@ -121,7 +120,9 @@ class Matching:
         return table.rows(self.fitted, reported, table.difficulties(reported), between)
 
 
-def factor_order(true: Design, fitted: Design) -> list[int]:
-    """The true factor behind each fitted one: by name if the names are the same, and otherwise by position."""
-    named = set(true.factors) == set(fitted.factors)
-    return [true.factors.index(name) if named else place for place, name in enumerate(fitted.factors)]
+@lru_cache(maxsize=256)
+def factor_order(true: Design, fitted: Design) -> np.ndarray:
+    """The true factor behind each fitted one: the one that shares its items or, in a tie, its name or position."""
+    agreement = (fitted.loads[:, :, None] == true.loads[:, None]).sum(axis=0)
+    named = np.equal.outer(np.array(fitted.factors, object), np.array(true.factors, object))
+    return linear_sum_assignment(agreement + 1e-2 * named + 1e-4 * np.eye(len(named)), maximize=True)[1]

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.priors import Priors
+from ..data.labels import as_list
 from ..design import Design, design_for
 from ..errors import DataError, choice, listing, whole_number
 from ..estimators import ESTIMATORS
+from ..families import FAMILIES
 from ..fitting import Fitting
 from ..results import table
 from ..samplers import SAMPLERS
@@ -26,7 +28,7 @@ DEFAULT_SAMPLER = "mcmc"
 
 _OF_DATA = ("truth", "n_persons", "n_items", "distribution", "missing")
 _OF_ANALYSIS = ("model", "factors", "known", "priors", "se", "method")
-_COLUMNS = {"truth": "scenario", "se": "se_method"}  # the tables have other columns with these names
+COLUMNS = {"truth": "scenario", "se": "se_method"}  # the tables have other columns with these names
 _SAMPLING = ("chains", "draws", "warmup", "thin", "ess", "joint_moves")
 
 
@@ -86,15 +88,21 @@ def planned(crossed: dict[str, Any], abilities: Any, sampling: Any) -> Plan:
             conditions[-1].cells.append(cell)
             cells.append(
                 {
-                    "labels": {_COLUMNS.get(name, name): (of_data | own)[name].label for name in shown},
+                    "labels": {COLUMNS.get(name, name): (of_data | own)[name].label for name in shown},
                     "rows": [list(row) for row in table.row_labels(cell.layout)],
                 }
             )
-    arguments = {name: [level.label for level in own] for name, own in levels.items()}
-    arguments["priors"] = [[label, _label("priors", value)] for label, value in levels["priors"]]
+    arguments: dict[str, list] = {name: [_described(name, level) for level in own] for name, own in levels.items()}
     sampled = [cell.settings for each in conditions for cell in each.cells if isinstance(cell.settings, Sampling)]
     arguments["sampling"] = [[getattr(settings, name) for name in _SAMPLING] for settings in sampled]
     return Plan(conditions, {"arguments": arguments, "digests": digests, "cells": cells})
+
+
+def _described(name: str, level: Level) -> Any:
+    """With its value, if its label is the user's own. Truths and functions have digests instead."""
+    if name == "truth" or callable(level.value) or level.label == _label(name, level.value):
+        return level.label
+    return {level.label: _label(name, level.value)}
 
 
 def _combinations(levels: dict[str, list[Level]], names: tuple[str, ...]) -> list[dict[str, Level]]:
@@ -147,7 +155,7 @@ def _label(name: str, value: Any) -> Any:
     if isinstance(value, Priors):
         return ", ".join(f"{part} {prior}" for part, prior in vars(value).items() if prior) or "auto"
     if name == "factors" and isinstance(value, Mapping):
-        return "; ".join(f"{factor}: {', '.join(map(str, np.ravel(list(own))))}" for factor, own in value.items())
+        return "; ".join(f"{factor}: {', '.join(map(str, as_list(own)))}" for factor, own in value.items())
     if callable(value):
         return getattr(value, "__name__", "function")
     if value is None:
@@ -159,7 +167,9 @@ def _sampling(given: Any) -> dict[str, Any]:
     given = {} if given is None else given
     if not isinstance(given, Mapping) or not set(given) <= set(_SAMPLING):
         raise DataError(f"sampling={given!r} must be a dict with some of {listing(_SAMPLING)}.")
-    return {name: given.get(name, inspect.signature(sample).parameters[name].default) for name in _SAMPLING}
+    options = {name: given.get(name, inspect.signature(sample).parameters[name].default) for name in _SAMPLING}
+    Sampling.checked("auto", "auto", **options)
+    return options
 
 
 def _cell(number: int, source: Source, given: dict[str, Any], sampling: dict[str, Any]) -> Cell:
@@ -168,6 +178,10 @@ def _cell(number: int, source: Source, given: dict[str, Any], sampling: dict[str
     if factors is None:
         members = {name: np.array(true.items)[on].tolist() for name, on in zip(true.factors, true.loads.T, strict=True)}
         factors = len(members) if true.loads.all() else members
+    if FAMILIES[choice("model", model, FAMILIES)].binary and len(responses.labels) > 2 and not true.keyed:
+        raise DataError(f"model={model!r} needs right and wrong answers, so the truth must come from data with a key.")
+    if not true.loads.any(axis=0).all():
+        raise DataError(f"n_items={len(true.items)} takes the truth's first items, which leave a factor with none.")
     layout = design_for(responses, model, factors)
     if known and len(layout.factors) != len(true.factors):
         raise DataError(f"factors= must match the truth's {len(true.factors)} when abilities are known.")

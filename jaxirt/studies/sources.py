@@ -31,6 +31,7 @@ DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.nda
 }
 """Each has mean 0 and variance 1."""
 
+_PROBES = 32
 _MOMENT_DRAWS = 4_000_000  # for the mean and variance of a user's distribution
 
 
@@ -75,15 +76,16 @@ class Source:
         return int(hashlib.sha256(named.encode()).hexdigest()[:16], 16)
 
     def digests(self) -> dict[str, str]:
-        """By which a saved study recognises each argument. A function is known by what it gives for one generator."""
-        first, second = self._probed(), self._probed()
-        for name in first:
-            if first[name] != second[name]:
+        """By which a saved study recognises each argument. A function is known by its results for fixed seeds."""
+        count = _PROBES if any(map(callable, (self.truth, self.abilities, self.missing))) else 1
+        again, *probes = (self._probed(seed) for seed in (0, *range(count)))
+        for name in again:
+            if again[name] != probes[0][name]:
                 raise DataError(f"{name}= must take all its random numbers from the generator that it is given.")
-        return first
+        return {name: _digest("".join(probe[name] for probe in probes).encode()) for name in again}
 
-    def _probed(self) -> dict[str, str]:
-        generator, design = np.random.default_rng(0), self.design
+    def _probed(self, seed: int) -> dict[str, str]:
+        generator, design = np.random.default_rng(seed), self.design
         calibration = self._calibration(generator)
         truth = self._truth(calibration)
         abilities = self._abilities(generator, truth.scale)
@@ -120,7 +122,7 @@ class Source:
         return labelled(self.design, chosen, self.typical.active, np.zeros((len(chosen), 1)), "the simulated data")
 
     def _calibration(self, generator: np.random.Generator) -> Calibration:
-        calibration = self.truth(generator) if callable(self.truth) else self.truth
+        calibration = _called("truth", self.truth, generator=generator) if callable(self.truth) else self.truth
         if not isinstance(calibration, Calibration):
             raise DataError(
                 "truth= must be a calibration, or a function from a NumPy generator to one. Make one with "
@@ -160,7 +162,7 @@ class Source:
         return None if self._fixed is None else Scale.of(self._fixed)
 
     def _supplied(self, generator: np.random.Generator) -> np.ndarray:
-        values = self.abilities(generator, self.n_persons)
+        values = _called("distribution", self.abilities, generator=generator, n_persons=self.n_persons)
         return checked_abilities(values, self.n_persons, self.design.factors, "distribution")
 
     def _abilities(self, generator: np.random.Generator, scale: Scale) -> np.ndarray:
@@ -173,13 +175,22 @@ class Source:
         shape = self.n_persons, len(self.design.items)
         if not callable(self.missing):
             return generator.random(shape, np.float32) < self.missing if self.missing else None
-        gaps = np.asarray(self.missing(generator, abilities.copy(), shape[1]))
+        gaps = np.asarray(
+            _called("missing", self.missing, generator=generator, abilities=abilities.copy(), n_items=shape[1])
+        )
         if gaps.dtype != bool or gaps.shape != shape:
             raise DataError(
                 f"missing= must give true or false for {shape[0]:,} persons by {shape[1]:,} items, not {gaps.dtype} "
                 f"in the shape {gaps.shape}."
             )
         return gaps
+
+
+def _called(argument: str, function: Callable, **given: Any) -> Any:
+    try:
+        return function(*given.values())
+    except TypeError as error:
+        raise DataError(f"{argument}= is called as function({', '.join(given)}), which failed: {error}") from error
 
 
 def _digest(names: bytes, *arrays: Any) -> str:

@@ -16,7 +16,7 @@ from ..results import plots, saving, table
 from ..runtime import precise
 from .measures import measures
 from .outcomes import Outcomes
-from .plan import Condition
+from .plan import COLUMNS, Condition
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,6 +36,7 @@ class Study:
     seed: int
     design: dict[str, Any]  # docs/formats.md describes it
     outcomes: list[Outcomes]  # of each cell that has any
+    requested: int = 0  # replications 0 to this, less 1, were asked for, though a shard or a killed run has fewer
     conditions: list[Condition] = field(default_factory=list)  # they may hold functions, so they are not saved
 
     @cached_property
@@ -72,6 +73,8 @@ class Study:
                 pooled = {
                     name: values for name, values in measures(own, rows, True).items() if name not in ("truth", "mean")
                 }
+                if each["category"].iloc[rows].notna().any():  # options sum to zero, so their mean bias says nothing
+                    pooled |= dict.fromkeys(("bias", "bias_mcse"), np.full(1, np.nan))
                 largest = {f"largest_{name}": worst[name].to_numpy() for name in ("bias", "bias_mcse")}
                 yield self._labels(own, 1) | {"parameter": np.array([kind], object)} | largest | pooled
 
@@ -101,10 +104,16 @@ class Study:
             "had an item regularised": fits["regularised"].sum(),
             "had an item or option that could not be estimated": fits["not_estimable"].sum(),
         }
-        if not (troubles := [f"{count:,} {what}" for what, count in counts.items() if count]):
-            return []
-        first = f" The first failure was this. {fits['notices'][fits['failed']].iloc[0]}" if counts["failed"] else ""
-        return [f"Of {len(fits):,} fits, {', '.join(troubles)}. The summaries keep all their estimates.{first}"]
+        notices = []
+        if troubles := [f"{count:,} {what}" for what, count in counts.items() if count]:
+            notices.append(f"Of {len(fits):,} fits, {', '.join(troubles)}. The summaries keep all their estimates.")
+        if counts["failed"]:
+            notices.append(f"The first that failed said: {fits['notices'][fits['failed']].iloc[0]}")
+        if unknown := sum(int(np.isnan(own.columns["truth"]).all(axis=0).sum()) for own in self.outcomes):
+            notices.append(f"{unknown:,} rows of the summary have no true value, so no part in bias, MSE or coverage.")
+        if absent := self.requested * len(self.design["cells"]) - int((fits["replication"] < self.requested).sum()):
+            notices.append(f"Not finished: {absent:,} fits of the {self.requested:,} replications are absent.")
+        return notices
 
     def responses(self, replication: int, **condition: Any) -> Responses:
         """One replication's data, drawn again. Name its level of each crossed argument, as in `n_persons=500`."""
@@ -135,7 +144,8 @@ class Study:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one JSON file that `jaxirt.load` opens. An existing file is replaced only once the new one is whole."""
-        body = {"seed": self.seed, "design": self.design, "outcomes": [own.as_saved() for own in self.outcomes]}
+        body = {"seed": self.seed, "design": self.design, "requested": self.requested}
+        body["outcomes"] = [own.as_saved() for own in self.outcomes]
         saving.write(Path(path), "study", body)
 
     def report(self, notices: bool = True) -> str:
@@ -172,6 +182,7 @@ class Study:
 
     def _selected(self, condition: dict[str, Any]) -> set[int]:
         cells = [cell["labels"] for cell in self.design["cells"]]
+        condition = {COLUMNS.get(name, name): level for name, level in condition.items()}
         for name, wanted in condition.items():
             if name not in cells[0]:
                 raise DataError(f"{name}= was not crossed in this study. Its columns are {listing(cells[0])}.")

@@ -139,7 +139,7 @@ def test_failed_fits_are_kept_and_explained():
     assert list(failed) == [study.responses(number).to_frame().isna().any(axis=None) for number in range(20)]
     assert (study.summary["failed"] == failed.sum()).all() and (study.summary["n"] == 20 - failed.sum()).all()
     assert len(study.estimates) == 20 * 18 and study.estimates["truth"].notna().all()
-    assert "Failed" in study.fits["notices"][failed].iloc[0] and study.summary["bias"].notna().all()
+    assert "Too few items" in study.fits["notices"][failed].iloc[0] and study.summary["bias"].notna().all()
 
 
 def test_distributions_and_missing_cells_are_as_named():
@@ -166,15 +166,16 @@ def test_other_fitted_models_meet_the_truth_that_they_imply(study):
     assert_array_equal(other.responses(0).codes, study.responses(0).codes)
 
 
-def test_factors_are_matched_by_name_or_rotated_onto_the_truth():
+def test_factors_are_matched_by_their_items_or_rotated_onto_the_truth():
     bank = jaxirt.random_items(10, factors=2, correlation=-0.5, slope="Uniform(1, 2)")(1)
-    swapped = {"F2": bank.design.items[1::2], "F1": bank.design.items[::2]}
+    swapped = {"x": bank.design.items[1::2], "y": bank.design.items[::2]}
     study = jaxirt.replicate(bank, 4000, 6, factors=[swapped, 2, 1], se=False, seed=1)
     named, rotated, single = (own for _, own in study.summary.groupby("factors", sort=False))
     assert named["rmse"].max() < 0.25 and rotated["rmse"].max() < 0.25 and named["truth"].iloc[-1] == -0.5
     slopes, true = rotated.query("parameter == 'slope'")["truth"].to_numpy().reshape(10, 2), bank.arrays.items[:, 0, :2]
     assert_allclose(slopes @ slopes.T, true @ [[1, -0.5], [-0.5, 1]] @ true.T)
     assert single.query("parameter == 'slope'")[["truth", "bias"]].isna().all(axis=None)
+    assert "20 rows of the summary have no true value" in str(study)
     assert single["empirical_sd"].notna().all() and "fixed" not in set(study.estimates["status"])
 
 
@@ -215,6 +216,8 @@ def test_labels_stay_text_and_the_plot_shows_mean_estimates():
         ({"truth": "bank.csv"}, "truth= must be a calibration"),
         ({"truth": lambda generator: jaxirt.random_items(6)(None)}, "truth= must take all its random numbers"),
         ({"truth": lambda generator: jaxirt.random_items(int(generator.integers(5, 50)))(0)}, "the same model, items"),
+        ({"truth": lambda: BANK}, r"truth= is called as function\(generator\)"),
+        ({"truth": NOMINAL, "model": "2pl"}, "data with a key"),
         ({"n_persons": [200, 200]}, "n_persons= has 200 twice"),
         ({"n_persons": 10**9}, "n_persons="),
         ({"n_items": 7}, "n_items=7"),

@@ -8,9 +8,10 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from pathlib import Path
 
+import cloudpickle
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -18,6 +19,7 @@ from numpy.testing import assert_allclose
 
 import jaxirt
 from jaxirt.cli import main
+from jaxirt.estimators import ESTIMATORS
 from jaxirt.studies import dispatch
 
 BANK = jaxirt.random_items(6)(1)
@@ -70,15 +72,35 @@ def test_running_again_does_only_what_is_left(unbroken, tmp_path, monkeypatch):
         ({"method": "em"}, "method="),
         ({"priors": jaxirt.Priors(jaxirt.Normal())}, "priors="),
         ({"missing": 0.1}, "missing="),
+        ({"known": {"x": True}}, "known="),
+        ({"truth": lambda generator: BANK if generator.random() < 0.8 else jaxirt.random_items(6)(2)}, "other truth="),
     ],
 )
 def test_a_folder_with_another_design_is_refused_and_left_alone(tmp_path, change, message):
-    arguments = {"truth": BANK, "n_persons": 200, "replications": 2, "seed": 1, "out": tmp_path}
+    arguments = {"truth": BANK, "n_persons": 200, "replications": 2, "seed": 1, "out": tmp_path, "known": {"x": False}}
     jaxirt.replicate(**arguments)
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.json")}
     with pytest.raises(jaxirt.DataError, match=f"holds another study, with .*{message}"):
         jaxirt.replicate(**arguments | change)
     assert before == {path: path.read_bytes() for path in tmp_path.rglob("*.json")}
+
+
+def test_batches_that_ended_are_kept_when_another_fails(tmp_path):
+    class Immediate(Executor):
+        count = 0
+
+        def submit(self, function, *arguments):
+            self.count, future = self.count + 1, Future()
+            future.set_exception(MemoryError()) if self.count == 3 else future.set_result(function(*arguments))
+            return future
+
+    with pytest.raises(MemoryError):
+        jaxirt.replicate(BANK, 200, 20, seed=1, out=tmp_path, batch_size=1, executor=Immediate())
+    assert len(stored(tmp_path)) == 19 and "1 fits of the 20 replications are absent" in str(jaxirt.load(tmp_path))
+
+
+def test_a_worker_s_estimators_equal_ours_so_it_compiles_once():
+    assert cloudpickle.loads(cloudpickle.dumps(ESTIMATORS)) == ESTIMATORS
 
 
 def test_a_damaged_or_foreign_batch_is_named(tmp_path):
@@ -104,7 +126,7 @@ def test_a_folder_in_the_released_format_opens_and_extends_with_the_same_data(tm
 def test_shards_merge_from_the_command_line(run, unbroken):
     for shard, folder in [(1, "a"), (2, "b")]:
         assert run(f"replicate design.toml --shard {shard}/3 --out {folder}").exit_code == 0
-    assert "40 fits up to replication 119 are absent" in run("merge a b").stderr
+    assert "40 fits of the 120 replications are absent" in run("merge a b").stderr
     run("replicate design.toml --shard 3/3 --out a")
     result = run("merge a b --out all --plots")
     assert result.stdout.strip() == unbroken.report(notices=False) and Path("all/recovery.png").stat().st_size
