@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import jax
 import pytest
@@ -8,8 +9,16 @@ import jaxirt
 from jaxirt.runtime import precise
 
 os.environ["MPLBACKEND"] = "agg"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the workers, which fill the cores already
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    slow = set(Path(__file__).with_name("slow.txt").read_text().splitlines())
+    for item in items:
+        if {item.name, item.originalname} & slow:
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
