@@ -67,7 +67,9 @@ _reading = _all_of(
     click.option("--items", multiple=True, metavar="A,B,...", help="The item columns. By default, all but the ID."),
     click.option("--id", metavar="COLUMN", help="The column that identifies persons."),
     click.option("--missing", multiple=True, metavar="9,99,...", help="Codes that mean no answer."),
-    click.option("--key", metavar="FILE|LABELS", help="Correct labels: a CSV or JSON file, A,C,B,... or q1=A,q2=C,..."),
+    click.option(
+        "--key", metavar="FILE|LABELS", help="Correct labels: a CSV or JSON file, A,C,B,..., ACB... or q1=A,q2=C,..."
+    ),
     click.option("--long", metavar="PERSON,ITEM,RESPONSE", help="The columns of a table with one answer in each row."),
 )
 _modelling = _all_of(

@@ -1,7 +1,7 @@
 """The labelled description of a test: its items, their options and its factors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -44,6 +44,11 @@ class Design:
         return [f"_{name}" for name in self.factors] if len(self.factors) > 1 else [""]
 
     @cached_property
+    def bifactor(self) -> bool:
+        """Whether one factor is on every item, and others are on some, with no item on two of those."""
+        return len(self.factors) > 1 and self.loads.all(axis=0).sum() == 1 and self.loads.sum(axis=1).max() <= 2
+
+    @cached_property
     def options(self) -> np.ndarray:
         """(I, C): which options each item has."""
         sizes = np.array([2] * len(self.items) if self.family.binary else [max(len(own), 1) for own in self.labels])
@@ -67,8 +72,8 @@ def design_for(data: Responses, model: object, factors: object) -> Design:
         pair = _binary_pair(data)
         seen, correct = (pair,) * len(seen), (pair[1],) * len(seen)
     names, loads = _factors(data.items, factors)
-    correlated = isinstance(factors, Mapping) and len(names) > 1
-    return Design(name, data.items, seen, correct, names, loads, data.key is not None, correlated)
+    design = Design(name, data.items, seen, correct, names, loads, data.key is not None)
+    return replace(design, correlated=isinstance(factors, Mapping) and len(names) > 1 and not design.bifactor)
 
 
 def _check_key(data: Responses) -> None:

@@ -2,13 +2,14 @@
 
 import hashlib
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .core.model import Data
+from .core.tiling import tiled
 from .data.labels import identity
-from .data.reading import MAX_CELLS
-from .data.responses import MISSING, UNNAMED, Responses
+from .data.responses import MAX_CELLS, MISSING, UNNAMED, Responses
 from .design import Design
 from .errors import DataError, listing
 from .numerics.blocks import padded, padded_size
@@ -17,14 +18,24 @@ from .numerics.lockstep import placed
 NEVER = -2
 """The code of an option that is not in the data."""
 
+LARGE = 2**21
+"""The fewest cells for which it pays to look at who answered what."""
 
-def matched(design: Design, responses: Responses, active: np.ndarray) -> tuple[np.ndarray, Data, np.ndarray]:
+
+class Encoded(NamedTuple):
+    data: Any  # `Data`, or `Tiled` if that was allowed and is cheaper
+    present: np.ndarray  # (N,) who answered an active item
+    answered: Any  # (N, I) which active ones, dense or sparse; None if those persons answered all
+
+
+def matched(
+    design: Design, responses: Responses, active: np.ndarray, tile: bool = False
+) -> tuple[np.ndarray, Any, np.ndarray]:
     """The design's position for each of the data's items, their arrays, and which persons answered an `active` one."""
     columns = columns_in(design, responses)
     check_labels(design, responses, columns, active[columns])
     wanted = np.where(active[columns, None], option_codes(design, responses, columns)[:, 1:], NEVER)
-    present, answered = answered_cells(responses, active[columns])
-    return columns, encoded(responses.codes, wanted, present, answered), present
+    return columns, *encoded(responses, wanted, active[columns], tile)[:2]
 
 
 def in_design_order(design: Design, responses: Responses, active: np.ndarray) -> Responses:
@@ -35,7 +46,7 @@ def in_design_order(design: Design, responses: Responses, active: np.ndarray) ->
     check_labels(design, responses, columns, active[columns])
     order = np.argsort(columns)
     key = responses.key and tuple(responses.key[column] for column in order)
-    return replace(responses, codes=np.ascontiguousarray(responses.codes[:, order]), items=design.items, key=key)
+    return replace(responses, cells=np.ascontiguousarray(responses.codes[:, order]), items=design.items, key=key)
 
 
 def columns_in(design: Design, data: Responses) -> np.ndarray:
@@ -104,7 +115,22 @@ def check_labels(design: Design, data: Responses, columns: np.ndarray, active: n
             )
 
 
-def answered_cells(data: Responses, active: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+def encoded(responses: Responses, wanted: np.ndarray, active: np.ndarray, tile: bool) -> Encoded:
+    """Indicators of the `wanted` codes (I, K). Only `active` items count as answered."""
+    size, n_answers = len(responses) * len(active), responses.counts[active].sum()
+    if tile and size >= LARGE and 0 < n_answers < size / 2:
+        answers = responses.answers()
+        if not active.all():
+            answers = answers.copy()
+            answers.data *= active[answers.indices]
+            answers.eliminate_zeros()
+        if (tiles := tiled(answers, wanted + 1)) is not None:
+            return Encoded(placed(tiles), np.asarray(tiles.weight) > 0, answers)
+    present, answered = _answered_cells(responses, active)
+    return Encoded(_dense(responses.codes, wanted, present, answered), present, answered)
+
+
+def _answered_cells(data: Responses, active: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """Which persons answered any `active` item, and which cells (N, I), or None if those persons answered all."""
     answers = data.counts.sum(axis=1)[active]
     if (answers == len(data)).all():
@@ -114,8 +140,8 @@ def answered_cells(data: Responses, active: np.ndarray) -> tuple[np.ndarray, np.
     return present, None if (answers == present.sum()).all() else answered
 
 
-def encoded(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, answered: np.ndarray | None) -> Data:
-    """Indicators of the `wanted` codes (I, K), with rows added up to a standard size."""
+def _dense(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, answered: np.ndarray | None) -> Data:
+    """With rows added up to a standard size."""
     if len(codes) * wanted.size > MAX_CELLS:
         raise DataError(f"{len(codes):,} persons by {wanted.size:,} options is over the limit of {MAX_CELLS:,} cells.")
     size = padded_size(len(codes))

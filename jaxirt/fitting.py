@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .core.bifactor import Bifactor
+from .core.importance import Particles
 from .core.model import Model
 from .core.priors import Priors
 from .data.reading import read
@@ -16,10 +18,12 @@ from .estimators import ESTIMATORS, Estimator
 from .estimators.covariance import Covariance, covariance
 from .estimators.dlm import bfgs_covariance
 from .estimators.objective import Problem
-from .estimators.search import Maximum, maximise
+from .estimators.search import Maximum, maximise, point_at, screened
+from .estimators.wide import wide_covariance
+from .memory import check_fit
 from .numerics.blocks import padded
 from .numerics.lockstep import fetched, placed
-from .numerics.quadrature import MAX_DIMENSIONS
+from .numerics.quadrature import MAX_DIMENSIONS, Rule
 from .preparation import Prepared, prepare, reversed_items
 from .results import table
 from .results.fit import Fit
@@ -28,6 +32,7 @@ from .simulating import checked_abilities, varied
 
 MAX_DENSE = 12_000
 """The most coefficients for which a full information matrix is formed."""
+_WIDE, _LONG = 2000, 200  # past this many coefficients and answers a person, the full matrix adds only time
 
 
 def fit(
@@ -46,6 +51,7 @@ def fit(
         data: responses, or anything that `read` takes.
         model: "2pl", "normal-ogive" or "nrm".
         factors: a number (exploratory), or a dict from factor name to its items (confirmatory, correlated).
+            One factor on every item, beside others that share none, is a bifactor model, and uncorrelated.
         method: "auto" (accelerated EM), "em" (plain EM) or "dlm" (discounted likelihood). All reach the same maximum.
         priors: "auto" puts a weak prior only on items with no finite maximum; None puts none; `Priors` gives the mode.
         se: True for the full observed information, False to skip it, "bfgs" for each item's BFGS matrix.
@@ -87,12 +93,27 @@ class Fitting(NamedTuple):
         """The arrays, if these settings can fit them."""
         if known:
             design = replace(design, own_scale=True, correlated=len(design.factors) > 1)
-        elif len(design.factors) > MAX_DIMENSIONS:
-            raise DataError(f"factors=: fit integrates over at most {MAX_DIMENSIONS} factors; sample takes more.")
-        prepared = prepare(design, responses, self.priors)
-        if self.se and self.se != "bfgs" and not known and prepared.model.free.size > MAX_DENSE:
-            raise DataError(f"Standard errors are limited to {MAX_DENSE:,} item parameters. Pass se=False.")
-        return prepared
+        on_grid = not known and not design.bifactor and len(design.factors) <= MAX_DIMENSIONS
+        plain = self.estimator.needs_grid or self.se == "bfgs"
+        if plain and not (known or on_grid):
+            raise DataError(
+                f"method='dlm' and se='bfgs' take at most {MAX_DIMENSIONS} factors, and no bifactor pattern. "
+                "Leave them at their defaults."
+            )
+        size = design.options[:, 1:].size * (len(design.factors) + 1)
+        if self.se and not (known or on_grid or design.bifactor) and size > MAX_DENSE:
+            raise DataError(
+                f"With over {MAX_DIMENSIONS} factors, standard errors are limited to {MAX_DENSE:,} for items times "
+                f"(options - 1) times (factors + 1), and this is {size:,}. Pass se=False."
+            )
+        check_fit(
+            design,
+            responses,
+            on_grid,
+            sparse=on_grid and not plain,
+            matrix=self.se is True and not known and size <= _most_dense(responses),
+        )
+        return prepare(design, responses, self.priors, tile=on_grid and not plain)
 
 
 def fitted(design: Design, responses: Responses, settings: Fitting, abilities: np.ndarray | None) -> Fit:
@@ -108,8 +129,14 @@ def fitted(design: Design, responses: Responses, settings: Fitting, abilities: n
         start = prepared.model.free * np.append(np.full(abilities.shape[1], 0.5 * given.positive), 0)
         starts = [(prepared.model, start.ravel())]
     watched = np.append(prepared.active & (given.slope is None), prepared.model.correlated)
-    problems = [(Problem(each, arrays, None, given, np.zeros_like(watched), watched), x) for each, x in starts]
-    maximum = maximise(estimator, problems, regularise)
+    long = abilities is None and _is_long(responses)
+    problems = [
+        (Problem(each, arrays, None, given, np.zeros_like(watched), watched, x if long else None), x)
+        for each, x in starts
+    ]
+    if len(problems) > 1 and len(arrays.weight) > 8 * len(prepared.sample.weight):
+        problems = screened(estimator, problems, prepared.sample, prepared.n_answers)
+    maximum = maximise(estimator, problems, regularise, prepared.n_answers if abilities is None else None)
 
     if abilities is None:
         signs = prepared.signs(maximum.point.detail.moments) if given.symmetric else np.ones(len(design.factors))
@@ -117,7 +144,22 @@ def fitted(design: Design, responses: Responses, settings: Fitting, abilities: n
         transform, scale = np.diag(np.append(signs, 1)), table.Scale(correlations)
     else:
         transform, scale = to_standard, table.Scale.of(abilities)
-    return _result(prepared, maximum, _covariance(maximum, se), transform, scale, estimator.title)
+    return _result(
+        prepared,
+        maximum,
+        _covariance(estimator, maximum, se, _most_dense(responses)),
+        transform,
+        scale,
+        estimator.title,
+    )
+
+
+def _is_long(responses: Responses) -> bool:
+    return len(responses.items) >= _LONG and responses.counts.sum() >= _LONG * np.count_nonzero(responses.lengths)
+
+
+def _most_dense(responses: Responses) -> int:
+    return _WIDE if _is_long(responses) else MAX_DENSE
 
 
 def _aligned(abilities: Any, responses: Responses, factors: tuple[str, ...]) -> np.ndarray:
@@ -140,12 +182,15 @@ def _standardising(abilities: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _covariance(maximum: Maximum, se: bool | str) -> Covariance | None:
+def _covariance(estimator: Estimator, maximum: Maximum, se: bool | str, most_dense: int) -> Covariance | None:
     problem, x = maximum.problem, maximum.point.x
     if se == "bfgs":
         blocks = np.asarray(bfgs_covariance(problem, x, maximum.start))
         return Covariance(blocks, np.full(problem.model.n_correlations, np.nan))
-    return fetched(covariance(problem, x)) if se else None
+    if se and isinstance(problem.rule, Rule | Bifactor) and len(x) > most_dense:
+        return wide_covariance(problem, maximum.point, lambda near: point_at(estimator, problem, near).gradient)
+    estimated = np.flatnonzero(problem.model.free) if isinstance(problem.rule, Particles) else None
+    return fetched(covariance(problem, x, estimated)) if se else None
 
 
 def _result(
@@ -179,9 +224,10 @@ def _result(
         direction="the abilities given" if design.own_scale else prepared.direction,
         notices=(*_notices(prepared, maximum, curved), *prepared.notices, *reversed_items(prepared, reported)),
         n_persons=prepared.n_persons,
-        method=title,
+        method=title + (" on importance samples" if maximum.mcse else ""),
         converged=maximum.stationary and maximum.accurate and curved and not maximum.stopped.any(),
-        log_likelihood=float(maximum.point.detail.log_likelihood),
+        log_likelihood=maximum.log_likelihood,
+        log_likelihood_mcse=maximum.mcse,
         n_parameters=int(prepared.model.free.sum() - anchors) + model.n_correlations,
         history=maximum.history,
     )

@@ -1,6 +1,7 @@
 """Whether a design can be estimated from these responses at all."""
 
 from itertools import combinations, compress
+from typing import Any
 
 import numpy as np
 
@@ -8,19 +9,21 @@ from .design import Design
 from .errors import DataError, listing
 
 
-def check_identified(design: Design, active: np.ndarray, answered: np.ndarray | None) -> list[str]:
+def check_identified(design: Design, active: np.ndarray, answered: Any) -> list[str]:
     """Raise if the `active` items are too few for the factors. Return a notice if they do not share one scale."""
     n_items, n_factors = int(active.sum()), len(design.factors)
     unused = f" ({(~active).sum()} more had the same answer from everyone, or none)" if not active.all() else ""
     if design.correlated:
         _check_pattern(design, design.loads[active])
+    elif design.bifactor:
+        _check_bifactor(design, design.loads[active])
     elif n_items < n_factors or (n_items - n_factors) ** 2 < n_items + n_factors:  # Ledermann's bound
         fewest = int(np.ceil((2 * n_factors + 1 + np.sqrt(8 * n_factors + 1)) / 2))
         raise DataError(
             f"Too few items to identify the model: factors={n_factors} needs {fewest}, and there are {n_items}{unused}."
         )
     if design.correlated and answered is not None:
-        took = np.stack([answered[:, on].any(axis=1) for on in design.loads.T])
+        took = np.stack([answered[:, on].sum(axis=1) > 0 for on in design.loads.T])
         for (first, these), (second, those) in combinations(zip(design.factors, took, strict=True), 2):
             if not (these & those).any():
                 raise DataError(
@@ -43,6 +46,15 @@ def check_identified(design: Design, active: np.ndarray, answered: np.ndarray | 
     ]
 
 
+def _check_bifactor(design: Design, loads: np.ndarray) -> None:
+    """Two items on a specific factor would settle only the product of their slopes."""
+    for name, on in zip(design.factors, loads.T, strict=True):
+        if on.sum() < 3:
+            raise DataError(f"Too few items to identify the model: factor {name!r} needs 3, and has {on.sum()}.")
+    if loads.shape[1] == 2 and (loads.sum(axis=1) == 1).sum() < 2:
+        raise DataError("Too few items to identify the model: beside one specific factor, 2 items must be on no other.")
+
+
 def _check_pattern(design: Design, loads: np.ndarray) -> None:
     """Howe's (1955) condition: the items that are not on a factor must tell all the other factors apart."""
     generic = loads * np.random.default_rng(0).uniform(1, 2, loads.shape)
@@ -59,8 +71,16 @@ def _check_pattern(design: Design, loads: np.ndarray) -> None:
         raise DataError(f"Too few items to identify the model: {n_items} cannot settle all the slopes in factors=.")
 
 
-def linked_sets(answered: np.ndarray, active: np.ndarray) -> list[np.ndarray]:
-    """The sets of items that chains of common persons connect."""
+def linked_sets(answered: Any, active: np.ndarray) -> list[np.ndarray]:
+    """The sets of items that chains of common persons connect. `answered` (N, I) is dense or sparse."""
+    if not isinstance(answered, np.ndarray):
+        from scipy.sparse import csgraph, csr_array
+
+        n_items, size = len(active), sum(answered.shape)  # a graph of the items, then the persons
+        bounds = np.pad(answered.indptr, (n_items, 0))
+        graph = csr_array((answered.data, answered.indices, bounds), (size, size))
+        labels = np.where(active, csgraph.connected_components(graph, directed=False)[1][:n_items], -1)
+        return [labels == label for label in np.unique(labels[active])]
     sets, left, unmet = [], active.copy(), np.ones(len(answered), bool)
     while left.any():
         before, frontier = left.copy(), np.arange(len(left)) == left.argmax()

@@ -38,7 +38,10 @@ def load(path: str | os.PathLike) -> Any:
     with saving.opened(path) as document:
         if document["kind"] == "batch":
             raise DataError(f"{path} is one batch of a study. Open the study's folder.")
-        return folder.from_document(document) if document["kind"] == "study" else saving.restored(document, kinds)
+        result = folder.from_document(document) if document["kind"] == "study" else saving.restored(document, kinds)
+        if isinstance(result, Calibration):  # a field of the wrong type fails here, as damage, and not later
+            "".join([*result.facts(), *result.notices])
+        return result
 
 
 def from_parameters(table: Any, model: str = "2pl") -> Calibration:

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
+from .core.likelihood import centred_moments
 from .core.priors import Priors
 from .data.reading import read
 from .data.responses import Responses
 from .design import Design, design_for
 from .encoding import fingerprint
 from .errors import DataError, announce, choice, listing, whole_number
+from .memory import check_sample
 from .preparation import reversed_items
 from .results import draws as reporting
 from .results import table
@@ -24,7 +26,6 @@ from .samplers.chains import Checkpoint, Draws, Run
 from .samplers.diagnostics import FEWEST_DRAWS, MAX_R_HAT
 from .targeting import Setup, set_up
 
-MAX_PARAMETERS = 12_000
 MAX_STORED = 500_000_000  # chains times draws times parameters
 _MOST_UNASKED = 50_000_000  # the same, for the draws that `ess=` adds
 _WARMUP = 200
@@ -106,6 +107,7 @@ class Sampling(NamedTuple):
     def prepared(self, design: Design, responses: Responses, covariance: Any = None) -> tuple[Sampler, Setup]:
         """The kernel and what it samples, if these settings can sample them."""
         kernel = _kernel(self.sampler, self.joint_moves, design.model, self.priors)
+        check_sample(design, responses, self.chains)
         setup = set_up(design, responses, self.priors, covariance)
         _check_size(setup, self.chains * max(self.draws, self.warmup))
         return kernel, setup
@@ -142,7 +144,7 @@ def extend(
     settings, design, (chains, made, _) = earlier.run, earlier.design, earlier.draws.shape
     priors = Priors.from_plain(settings["priors"])
     kernel = _kernel(settings["sampler"], settings["joint_moves"], design.model, priors)
-    design = replace(design, own_scale=False, correlated=not design.loads.all())
+    design = replace(design, own_scale=False, correlated=not design.loads.all() and not design.bifactor)
 
     with precise(), progress_bar(chains * draws, "draw", progress) as bar:
         setup = set_up(design, responses, priors, settings["covariance"])
@@ -171,8 +173,6 @@ def _kernel(name: str, joint_moves: bool, model: str, priors: Priors) -> Sampler
 
 def _check_size(setup: Setup, n_draws: int) -> None:
     free = setup.model.free
-    if free.sum() > MAX_PARAMETERS:
-        raise DataError(f"The model has {free.sum():,} item parameters; sample takes {MAX_PARAMETERS:,}.")
     if n_draws * free.size > MAX_STORED:
         raise DataError(f"chains= and draws= would keep over {MAX_STORED:,} numbers. Keep fewer, and raise thin=.")
 
@@ -268,9 +268,8 @@ class _WarmChains:
         chosen, answered = (
             np.asarray(each)[..., : len(mean)] for each in (self.run.target.chosen, self.run.target.answered)
         )
-        mean = mean.astype(chosen.dtype)
-        takers_mean = answered @ mean / np.maximum(answered.sum(axis=1, keepdims=True), 1)
-        return self.setup.prepared.signs(chosen @ mean - chosen.sum(axis=2, keepdims=True) * takers_mean[:, None])
+        design = np.column_stack([mean, np.ones(len(mean))]).astype(chosen.dtype)
+        return self.setup.prepared.signs(centred_moments(chosen @ design, answered @ design))
 
 
 def _shortfall(posterior: Posterior, ess: int) -> float:

@@ -11,8 +11,7 @@ import numpy as np
 from .core.simulation import draw_responses
 from .data.coding import merged
 from .data.labels import identity
-from .data.reading import MAX_CELLS
-from .data.responses import MISSING, Responses
+from .data.responses import MAX_CELLS, MISSING, Responses
 from .design import Design
 from .errors import DataError, announce, listing, whole_number
 from .numerics.blocks import padded

@@ -42,7 +42,7 @@ class Setup:
     @property
     def symmetry(self) -> Symmetry:
         """What can be done to the factors without changing the posterior."""
-        exploratory = self.model.n_factors > 1 and not self.prepared.model.correlated
+        exploratory = self.prepared.model.exploratory
         if self.priors.symmetric:
             return "rotation" if exploratory else "signs"
         given = self.covariance
@@ -96,6 +96,8 @@ class Setup:
 def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any) -> Setup:
     m, estimated = len(design.factors), isinstance(covariance, str) and covariance.lower() == "estimated"
     matrix = None if covariance is None or estimated else _checked_covariance(covariance, design.factors)
+    if covariance is not None and design.bifactor:
+        raise DataError("covariance= has no meaning for a bifactor pattern, whose factors are uncorrelated.")
     if covariance is not None and m > 1 and not design.correlated and not priors.positive:
         raise DataError(
             f"covariance= has no meaning for factors={m}, which can be rotated freely. Name each factor's items in "

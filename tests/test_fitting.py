@@ -141,7 +141,6 @@ def test_bfgs_standard_errors_ignore_the_other_items(lsat7):
         ({"model": "4pl"}, "model='4pl'"),
         ({"method": "newton"}, "method='newton'"),
         ({"factors": 0}, "factors=0"),
-        ({"factors": 4}, "at most 3"),
         ({"factors": {"A": ["Item.1", "x"]}}, "'x'"),
         ({"factors": {"A": ["Item.1", "Item.2", "Item.3"]}}, "'Item.4', 'Item.5' on no factor"),
         ({"priors": "flat"}, "priors='flat'"),

@@ -119,7 +119,13 @@ def test_uninformative_items_and_persons_change_nothing(model):
 
 @pytest.mark.parametrize(
     ("n_items", "factors"),
-    [(2, 1), (4, 2), (5, {"A": [0], "B": [1, 2, 3, 4]}), (6, {"G": range(6), "S": [0, 1, 2]})],
+    [
+        (2, 1),
+        (4, 2),
+        (5, {"A": [0], "B": [1, 2, 3, 4]}),
+        (6, {"G": range(6), "S": [0, 1]}),
+        (6, {"G": range(6), "H": range(6)}),
+    ],
 )
 def test_a_model_that_is_not_identified_is_refused(n_items, factors):
     with pytest.raises(jaxirt.DataError, match="identify the model"):

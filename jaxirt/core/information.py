@@ -15,17 +15,29 @@ from ..families import Family, Logistic
 from ..families.base import every_option
 from ..numerics.blocks import map_blocks, sum_blocks
 from ..numerics.quadrature import Rule
+from . import tiles
 from .likelihood import by_item, item_information, posterior
 from .model import Data, logits, with_constant
+from .tiles import Tiled
 
 _AT_ONCE = 4  # nodes in one matrix product
 _NEGLIGIBLE = 1e-11  # a posterior weight
+_FAINT = 1e-8  # the variance in a shape of the weights, relative to that in the first
 
 
-def observed_information(family: Family, items: Array, data: Data, rule: Rule) -> Array:
+def observed_information(family: Family, items: Array, data: Data | Tiled, rule: Rule) -> Array:
     """Minus the Hessian of the log-likelihood in the flattened coefficients, on uncorrelated factors."""
     route = _from_summed_slopes if isinstance(family, Logistic) else _from_scores
-    return route(family, items, data, rule)
+    if isinstance(data, Data):
+        return route(family, items, data, rule)
+
+    def add(columns: Array, tile: Data, total: Array) -> Array:
+        places = (columns[:, None] * items[0].size + jnp.arange(items[0].size)).ravel()
+        return total.at[places[:, None], places].add(
+            route(family, tiles.items_of(items, columns), tile, rule), mode="drop"
+        )
+
+    return tiles.summed(add, data, jnp.zeros((items.size, items.size)))
 
 
 def _from_scores(family: Family, items: Array, data: Data, rule: Rule) -> Array:
@@ -115,6 +127,8 @@ def _over_nodes(family: Family, items: Array, data: Data, rule: Rule, curves: Ar
 
 def _pairwise(curves: Array, weights: Array, answered: Array) -> Array:
     """sum_j E[(answered_j * F)(answered_j * F)'], over the nodes on which these persons have any weight."""
+    if len(weights) >= 32 * weights.shape[1]:
+        return _pairwise_by_rank(curves, weights, answered)
     n_items = answered.shape[1]
     active = weights.max(axis=0) > _NEGLIGIBLE
     order = jnp.nonzero(active, size=len(active) + _AT_ONCE)[0]
@@ -132,6 +146,19 @@ def _pairwise(curves: Array, weights: Array, answered: Array) -> Array:
     size = len(curves) // n_items  # the item axes go last, where they make long inner loops
     total = jax.lax.fori_loop(0, -(-active.sum() // _AT_ONCE), add_nodes, jnp.zeros((size, size, n_items, n_items)))
     return total.transpose(2, 0, 3, 1).reshape(len(curves), -1)
+
+
+def _pairwise_by_rank(curves: Array, weights: Array, answered: Array) -> Array:
+    """The same for many persons of like ability, whose weights are all mixtures of a few shapes."""
+    n_items, answered = answered.shape[1], answered.astype(float)
+    sizes, shapes = jnp.linalg.eigh(weights.T @ weights)
+
+    def add_shape(index: Array, total: Array) -> Array:
+        pairs = (answered.T * (weights @ shapes[:, index])) @ answered
+        return total + (curves * shapes[:, index] @ curves.T).reshape(total.shape) * pairs[:, None, :, None]
+
+    zero = jnp.zeros((n_items, len(curves) // n_items) * 2)
+    return jax.lax.fori_loop((sizes <= _FAINT * sizes[-1]).sum(), len(sizes), add_shape, zero).reshape(len(curves), -1)
 
 
 def _by_ability(family: Family, items: Array, data: Data, rule: Rule) -> Data:

@@ -4,7 +4,7 @@ A calibration has one bank. A posterior has one for each draw, and their mixture
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from ..numerics.quadrature import MAX_DIMENSIONS, Cloud, Rule, heavy_tailed_poin
 from .likelihood import posterior, typical_width
 from .model import Data, logits
 from .scoring import cells_of, information_at, mode
+from .tiles import Tiled, by_person, items_of
 
 _PROPOSALS = 64
 _FREEDOM = 4  # of the Student t that proposes plausible values
@@ -28,16 +29,19 @@ class Banks(NamedTuple):
     roots: np.ndarray  # (D, m, m) of their correlations
 
 
-def rule_for(family: Family, banks: Banks) -> Rule | Cloud:
+def rule_for(family: Family, banks: Banks, n_answers: int | None = None) -> Rule | Cloud:
     """A grid fine enough for the best-measured person possible, so that no result depends on who else is present.
 
-    Where that is too costly, points to place on each person's own posterior. Many banks make do with fewer.
+    Where that is too costly, points to place on each person's own posterior. Many banks make do with fewer. With
+    sparse responses, the best-measured person gives at most `n_answers`.
     """
     items, root = banks.items.mean(axis=0), banks.roots.mean(axis=0)
     m, (most_nodes, n_points) = len(root), (20_000, 4096) if len(banks.items) == 1 else (5000, 256)
     if m <= MAX_DIMENSIONS and (coarse := rules(m, 1.0)):
         steepest = family.unit * np.abs(items[..., :-1]).max(initial=1)
         width = min(float(_narrowest(family, items, root, coarse[0])), typical_width(items.shape), 2 / steepest)
+        if n_answers is not None:  # no response carries more information than the square of its slopes' range, over 4
+            width = max(width, min((1 + n_answers * m * steepest**2) ** -0.5, 2 / steepest))
         fine = rules(m, width, level=int(m == 1))
         if fine and len(fine[0].log_weights) <= (most_nodes if m > 1 else np.inf):
             return fine[0]
@@ -93,9 +97,12 @@ def _over_banks(family: Family, banks: Banks, data: Data, rule: Rule | Cloud) ->
 
 
 @partial(jax.jit, static_argnames="family")
-def eap(family: Family, banks: Banks, data: Data, rule: Rule | Cloud) -> tuple[Array, Array]:
+def eap(family: Family, banks: Banks, data: Data | Tiled, rule: Rule | Cloud) -> tuple[Array, Array]:
     """Posterior means and standard deviations, both (N, m)."""
-    moments = _over_banks(family, banks, data, rule)[0]
+    moments = by_person(
+        lambda columns, _, own: _over_banks(family, banks._replace(items=items_of(banks.items, columns)), own, rule)[0],
+        data,
+    )
     return moments[:, 0], jnp.sqrt(moments[:, 1] - moments[:, 0] ** 2)
 
 
@@ -106,11 +113,11 @@ def marginal_log_likelihoods(family: Family, banks: Banks, data: Data, rule: Rul
 
 
 @partial(jax.jit, static_argnames="family")
-def plausible_values(family: Family, key: Array, items: Array, root: Array, data: Data) -> Array:
+def plausible_values(family: Family, key: Array, items: Array, root: Array, data: Data | Tiled) -> Array:
     """(N, m): a draw from each person's posterior, as the end of a short independence Metropolis chain."""
     m = len(root)
 
-    def draw(person: Data, key: Array) -> Array:
+    def draw(items: Array, person: Data, key: Array) -> Array:
         keys = jax.random.split(key, 3)
         chi_square = (jax.random.normal(keys[0], (_FREEDOM, _PROPOSALS)) ** 2).mean(axis=0)
         points = jax.random.normal(keys[1], (m, _PROPOSALS)) / jnp.sqrt(chi_square)
@@ -120,5 +127,16 @@ def plausible_values(family: Family, key: Array, items: Array, root: Array, data
         last = jax.lax.fori_loop(1, _PROPOSALS, lambda new, old: jnp.where(bars[new] > weights[old], new, old), 0)
         return theta[:, last]
 
-    rows = data, jax.random.split(key, len(data.weight))
-    return map_blocks(lambda block: jax.vmap(draw)(*block), rows, _PROPOSALS * len(items))
+    def draws(columns: Any, persons: Any, own: Data) -> Array:
+        rows = own, keys[persons]
+        return map_blocks(
+            lambda block: jax.vmap(partial(draw, items_of(items, columns)))(*block),
+            rows,
+            _PROPOSALS * own.chosen.shape[1],
+        )
+
+    keys = jax.random.split(key, len(data.weight))
+    if isinstance(data, Data):
+        return by_person(draws, data)
+    from_prior = jax.vmap(lambda own: root @ jax.random.normal(own, (m,)))(keys)  # for persons who are in no tile
+    return jnp.where(data.weight[:, None] > 0, by_person(draws, data), from_prior)

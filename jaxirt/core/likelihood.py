@@ -16,10 +16,12 @@ from jax import Array
 from jax.typing import DTypeLike
 
 from ..families import Family, Logistic
-from ..families.base import every_option
+from ..families.base import AnyArray, every_option
 from ..numerics.blocks import sum_blocks
 from ..numerics.quadrature import Rule
+from . import tiles
 from .model import Data, logits, with_constant
+from .tiles import Tiled
 
 
 class Expectation(NamedTuple):
@@ -27,6 +29,24 @@ class Expectation(NamedTuple):
     observed: Array  # (I, K, m + 1) sum over the persons who chose each option of (E[z], 1)
     mass: Array  # (I, Q) expected persons at each node who answered each item; (1, Q) for complete data
     counts: Array | None  # (I, K, Q) those of them who chose each option; a logistic family needs none
+
+
+class Terms(NamedTuple):
+    """What an estimator needs from any way of integrating."""
+
+    log_likelihood: Array
+    gradient: Array  # in `x`
+    information: Array  # (I, D, D) about each item, if abilities were known
+    moments: Array  # (I, K, m) from `centred_moments`
+    expected: Expectation | None = None  # on a grid
+
+
+def centred_moments(choosers: AnyArray, takers: AnyArray) -> AnyArray:
+    """Sums over those who chose each option (I, K, m) of ability less its mean among the item's takers.
+
+    `choosers` (I, K, m + 1) and `takers` (I, m + 1) hold sums of ability, and last the count.
+    """
+    return choosers[..., :-1] - choosers[..., -1:] * (takers[:, :-1] / takers[:, -1:].clip(min=1))[:, None]
 
 
 def typical_width(shape: tuple[int, ...]) -> float:
@@ -53,8 +73,10 @@ def posterior(family: Family, items: Array, data: Data, rule: Rule) -> tuple[Arr
     return scaled / total, (peak + jnp.log(total))[:, 0] + constant
 
 
-def expectation(family: Family, items: Array, data: Data, rule: Rule, tabulate: bool = True) -> Expectation:
+def expectation(family: Family, items: Array, data: Data | Tiled, rule: Rule, tabulate: bool = True) -> Expectation:
     """The E-step for coefficients on uncorrelated factors."""
+    if isinstance(data, Tiled):
+        return _over_tiles(family, items, data, rule)
     n_factors, n_nodes = rule.nodes.shape
     n_knots = max(2 * n_nodes, 4 * len(items))
     logistic = isinstance(family, Logistic)
@@ -72,6 +94,21 @@ def expectation(family: Family, items: Array, data: Data, rule: Rule, tabulate: 
         value, sums, totals, mass = sum_blocks(direct, data, n_nodes)
     observed = jnp.column_stack([sums if logistic else sums @ rule.nodes.T, totals]).reshape(items.shape)
     return Expectation(value, observed, mass, None if logistic else sums.reshape(len(items), -1, n_nodes))
+
+
+def _over_tiles(family: Family, items: Array, data: Tiled, rule: Rule) -> Expectation:
+    def add(columns: Array, tile: Data, totals: Expectation) -> Expectation:
+        value, *by_item = expectation(family, tiles.items_of(items, columns), tile, rule)
+        return Expectation(
+            totals[0] + value,
+            *jax.tree.map(lambda old, own: old.at[columns].add(own, mode="drop"), [*totals[1:]], by_item),
+        )
+
+    counts = jnp.zeros((*items.shape[:2], len(rule.log_weights)))
+    zero = Expectation(
+        jnp.zeros(()), jnp.zeros_like(items), counts[:, 0], None if isinstance(family, Logistic) else counts
+    )
+    return tiles.summed(add, data, zero)
 
 
 def _tabulated(

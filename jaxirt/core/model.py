@@ -28,6 +28,12 @@ class Model:
     correlated: bool = field(metadata={"static": True})
     options: np.ndarray  # (I, C) which options exist; an item with only its first takes no part
     free: np.ndarray  # (I, K, m + 1) which coefficients are estimated
+    bifactor: bool = field(default=False, metadata={"static": True})
+
+    @property
+    def exploratory(self) -> bool:
+        """Whether several factors have no pattern, so that only the anchors' zeros fix their rotation."""
+        return self.n_factors > 1 and not self.correlated and not self.bifactor
 
     @property
     def n_factors(self) -> int:

@@ -18,6 +18,7 @@ from ..families import Family, Logistic
 from ..numerics.ascent import Point, ascend, blank_memory, quasi_newton
 from ..numerics.linalg import inverse
 from .model import Data, logits
+from .tiles import Tiled, by_person, items_of
 
 _RIDGE = 1e-13
 _NEWTON_STEPS = 10
@@ -87,14 +88,16 @@ def mode(family: Family, method: str, items: Array, root: Array, person: Data) -
 
 
 @partial(jax.jit, static_argnames=("family", "method"))
-def modes(family: Family, method: str, items: Array, root: Array, data: Data) -> tuple[Array, Array]:
+def modes(family: Family, method: str, items: Array, root: Array, data: Data | Tiled) -> tuple[Array, Array]:
     """MAP, ML or WLE estimates and their standard errors, both (N, m). NaN where the answers cannot settle one."""
 
-    def score(person: Data) -> tuple[Array, Array]:
+    def score(items: Array, person: Data) -> tuple[Array, Array]:
         theta, covariance = mode(family, method, items, root, person)
         variance = jnp.diagonal(covariance)
         bounded = jnp.abs(variance) < _UNBOUNDED
         limit = jnp.sign(theta) * jnp.inf if method == "ml" else jnp.nan
         return jnp.where(bounded, theta, limit), jnp.where(bounded, jnp.sqrt(variance), jnp.inf)
 
-    return jax.lax.map(score, data, batch_size=64)
+    return by_person(
+        lambda columns, _, own: jax.lax.map(partial(score, items_of(items, columns)), own, batch_size=64), data
+    )

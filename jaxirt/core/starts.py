@@ -28,6 +28,16 @@ class Starts(NamedTuple):
     promising: Array  # (candidates,)
 
 
+def sample_size(n_columns: int, complete: bool) -> int:
+    """Of the persons from whom starts are found."""
+    return min(2048 if complete else 8192, max(256, 2**24 // n_columns))
+
+
+def sampled_rows(size: int, n_rows: int) -> np.ndarray:
+    """By the golden ratio, which no period in the row order can fool."""
+    return np.sort(np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(int)
+
+
 @batchable()
 def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
     """`shares` (I, K) of the answers went to each option, and `guide` (I, K) scores them.
@@ -36,10 +46,9 @@ def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
     """
     n_items, n_logits, _ = model.free.shape
     n_factors = model.n_factors
-    size = 2048 if data.answered is None else 8192
-    if len(data.weight) > size:  # a golden-ratio sample, which no period in the row order can fool
-        rows = np.sort(np.arange(size) * 0.6180339887498949 % 1 * len(data.weight)).astype(int)
-        data = jax.tree.map(lambda array: array[rows], data)
+    size = sample_size(model.free[..., 0].size, data.answered is None)
+    if len(data.weight) > size:
+        data = jax.tree.map(lambda array: array[sampled_rows(size, len(array))], data)
     answered = data.answered_or_weight(n_items)
     centred = data.chosen.reshape(-1, n_items, n_logits) - answered[:, :, None] * shares
     # These K columns have the same inner products as all C centred indicators, so the first option is not special.
@@ -47,11 +56,16 @@ def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
     table, centred = table.reshape(len(table), -1), centred.reshape(len(table), -1)
     loads = jnp.asarray(model.free[:, 0, :-1])
 
-    if model.correlated:
+    patterned = model.correlated or model.bifactor
+    if patterned:
         own = jnp.repeat(loads / jnp.maximum(loads.sum(axis=1, keepdims=True), 1) ** 2, n_logits, axis=0)
         scores = centred @ (own * guide.reshape(-1, 1))
         for _ in range(2):
             scores = table @ (own * (table.T @ scores)) / len(table)
+        if model.bifactor:  # a specific factor is what the general one leaves of its items' score
+            general = loads.sum(axis=0).argmax()
+            shared = scores[:, general, None] * (scores[:, general] @ scores) / (scores[:, general] ** 2).sum()
+            scores -= shared * (jnp.arange(n_factors) != general)
         rough, promising = scores[None], jnp.array([True])
     else:
         rough, promising = _components(table, centred @ guide.ravel(), n_factors)
@@ -59,9 +73,7 @@ def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
     def start(scores: Array) -> tuple[Array, Array]:
         scores /= jnp.sqrt(data.weight @ scores**2 / data.weight.sum() + 1e-12)
         moments = (centred.T @ scores).reshape(n_items, n_logits, n_factors)
-        items = _discriminant(
-            moments * loads[:, None], shares, answered.sum(axis=0), loads if model.correlated else None
-        )
+        items = _discriminant(moments * loads[:, None], shares, answered.sum(axis=0), loads if patterned else None)
         between = 0.9 * scores.T @ scores / data.weight.sum() + 0.1 * jnp.eye(n_factors)
         free_form = correlation.from_root(jnp.linalg.cholesky(between)) if model.correlated else jnp.zeros(0)
         return join(jnp.where(model.free, items / model.family.unit, 0), free_form), moments
@@ -111,7 +123,7 @@ def anchored(model: Model, x: np.ndarray, moments: np.ndarray) -> tuple[Model, n
     An anchor is one item's slopes, or one nominal option's against the first. Each is the one that the earlier anchors
     explain least, so the choice is well conditioned.
     """
-    if model.correlated or model.n_factors == 1:
+    if not model.exploratory:
         return model, x, moments
     from scipy.linalg import qr
 

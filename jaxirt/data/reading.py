@@ -15,13 +15,13 @@ from .datasets import DATASETS, built_in
 from .delimited import Sheet, read_sheet
 from .formats import FORMATS, LONG, read_format
 from .labels import BLANKS, as_list, identity, label, text
-from .responses import MISSING, UNNAMED, Responses
+from .responses import MAX_CELLS, MISSING, UNNAMED, Responses
 from .strings import holds_strings, item_names, key_string, read_fixed_width, split_column
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_CELLS = 500_000_000
+_SPARSE = 2**20, 0.1  # a long table with more cells than this, and a smaller share of them filled, is kept sparse
 _MAX_COUNTS = 50_000_000  # items times distinct labels
 _ROW_NAMES = ("", "Unnamed: 0")  # as R writes them, and as pandas then reads them
 
@@ -157,7 +157,8 @@ def _table(source: Any, names: list[str] | None) -> _Table:
 
         def take(chosen: list[int]) -> np.ndarray:
             part = frame.iloc[:, chosen]
-            return part.to_numpy(object if len(chosen) == 1 else None)
+            plain = len(chosen) != 1 or (isinstance(kind := part.dtypes.iloc[0], np.dtype) and kind.kind in "iu")
+            return part.to_numpy(None if plain else object)
 
         return _Table("the DataFrame", [text(name) for name in frame.columns], take, frame.index)
     try:
@@ -191,48 +192,60 @@ def _wide(table: _Table, names: list[str] | None, id: object, missing: set[str])
     if id_column in chosen:
         raise DataError(f"items= includes the ID column {table.columns[id_column]!r}.")
     cells = table.take(chosen)
-    _check_size(table, *cells.shape)
+    _check_filled(table, *cells.shape)
+    if cells.size > MAX_CELLS:
+        raise DataError(f"{table.source} has {cells.size:,} cells; the limit is {MAX_CELLS:,}. A long table has none.")
     codes, labels = code_cells(cells, missing)
     data = Responses(codes, labels, tuple(names), table.source, table.ids, table.lines)
     if id_column is None:
         return data
-    ids, kept = _names(table, id_column, (codes != MISSING).any(axis=1))
+    rows, different = _names(table, id_column, (codes != MISSING).any(axis=1))
+    kept = rows >= 0
+    ids = different[rows[kept]]
     if ids.has_duplicates:
         raise DataError(
             f"{table.source}: the ID {listing(ids[ids.duplicated()].unique())} is on more than one row. "
             "Give each person one row, or name the columns of a long table with long=."
         )
-    return replace(data, codes=codes[kept], ids=ids, lines=None if table.lines is None else table.lines[kept])
+    return replace(data, cells=codes[kept], ids=ids, lines=None if table.lines is None else table.lines[kept])
 
 
 def _long(table: _Table, long: list, names: list[str] | None, missing: set[str]) -> Responses:
+    from scipy.sparse import csr_array
+
     if len(long) != 3:
         raise DataError(f"long={long!r} must name three columns: the person, the item and the response.")
     person, item, response = table.positions("long", long)
     answers, labels = code_cells(table.take([response]), missing)
     answers = answers[:, 0]
-    persons, kept = _names(table, person, answers != MISSING)
-    (rows, ids), (columns, found) = persons.factorize(), _names(table, item, kept, kept)[0].factorize()
-    _check_size(table, len(ids), len(found))
+    rows, ids = _names(table, person, answers != MISSING)
+    kept = rows >= 0
+    columns, found = _names(table, item, kept, kept)
+    rows, columns, answers = rows[kept], columns[kept], answers[kept]
+    _check_filled(table, len(ids), len(found))
     cell = rows * len(found) + columns
-    order = np.argsort(cell, kind="stable")
-    if (twice := np.flatnonzero(np.diff(cell[order]) == 0)).size:
+    if not np.diff(np.sort(cell)).all():
+        order = np.argsort(cell, kind="stable")
+        twice = np.flatnonzero(np.diff(cell[order]) == 0)
         first, second = np.flatnonzero(kept)[order[twice[0] : twice[0] + 2]]
         raise DataError(
             f"{table.source}, {table.place(first)} and {table.place(second)}: person {ids[rows[order[twice[0]]]]!r} "
             f"answers item {found[columns[order[twice[0]]]]!r} twice. Keep one answer."
         )
-    codes = np.full((len(ids), len(found)), MISSING, answers.dtype)
-    codes[rows, columns] = answers[kept]
+    given = answers != MISSING
+    cells = csr_array((answers[given] + 1, (rows[given], columns[given])), (len(ids), len(found)))
     if names is not None:
-        codes = np.ascontiguousarray(codes[:, table._replace(columns=list(found)).positions("items", names)])
-    return Responses(codes, labels, tuple(found if names is None else names), table.source, persons.unique())
+        cells = cells[:, table._replace(columns=list(found)).positions("items", names)].sorted_indices()
+    size = cells.shape[0] * cells.shape[1]
+    if size <= _SPARSE[0] or cells.nnz >= _SPARSE[1] * size:
+        cells = np.ascontiguousarray(cells.toarray() - 1)
+    return Responses(cells, labels, tuple(found if names is None else names), table.source, ids)
 
 
 def _names(
     table: _Table, column: int, needed: np.ndarray, among: np.ndarray | bool = True
-) -> tuple["pd.Index", np.ndarray]:
-    """The names in a column, and the rows that have one. Rows that are `needed` must."""
+) -> tuple[np.ndarray, "pd.Index"]:
+    """Each row's position among a column's different names, or -1 if it has none. Rows that are `needed` must."""
     import pandas as pd
 
     try:
@@ -241,21 +254,18 @@ def _names(
         raise DataError(
             f"{table.source}: each cell of {table.columns[column]!r} must hold one name ({error})."
         ) from None
-    names = np.array([*map(text, values), ""], object)[raw]
-    kept = (names != "") & among
+    same, names = pd.factorize(np.array([*(text(value) or None for value in values), None], object))
+    kept = (same[raw] >= 0) & among
     if (nameless := np.flatnonzero(needed & ~kept)).size:
         raise DataError(f"{table.source}, {table.place(nameless[0])}: column {table.columns[column]!r} is empty.")
-    title = table.columns[column]
-    return pd.Index(names[kept], dtype=str, name="person" if title in _ROW_NAMES else title), kept
+    positions, title = np.full(len(raw), -1), table.columns[column]
+    positions[kept], used = pd.factorize(same[raw[kept]])
+    return positions, pd.Index(names[used], dtype=str, name="person" if title in _ROW_NAMES else title)
 
 
-def _check_size(table: _Table, n_persons: int, n_items: int) -> None:
+def _check_filled(table: _Table, n_persons: int, n_items: int) -> None:
     if not n_persons or not n_items:
         raise DataError(f"{table.source} has no {'items' if n_persons else 'persons'}.")
-    if n_persons * n_items > MAX_CELLS:
-        raise DataError(
-            f"{table.source} has {n_persons:,} persons and {n_items:,} items; the limit is {MAX_CELLS:,} cells."
-        )
 
 
 def _refuse_ids(data: Responses) -> None:

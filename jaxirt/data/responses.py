@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..errors import listing
+from ..errors import DataError, listing
 from .labels import is_number
 
 if TYPE_CHECKING:
     import pandas as pd
+    from scipy.sparse import csr_array
 
+MAX_CELLS = 2_000_000_000
 MISSING = -1
 UNNAMED = "the array"
 """The source of responses whose items are known only by position."""
@@ -21,7 +23,7 @@ UNNAMED = "the array"
 class Responses:
     """What `read` and `simulate` return."""
 
-    codes: np.ndarray  # (N, I) positions in `labels`, or MISSING
+    cells: "np.ndarray | csr_array"  # `codes` or, if they are mostly missing, `answers`
     labels: tuple[str, ...]  # in order; some may be unused
     items: tuple[str, ...]
     source: str  # what to call them in a message
@@ -32,7 +34,40 @@ class Responses:
     seed: int | None = None  # of a simulation
 
     def __len__(self) -> int:
-        return len(self.codes)
+        return self.cells.shape[0]
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.cells, np.ndarray)
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """(N, I) positions in `labels`, or MISSING."""
+        if isinstance(self.cells, np.ndarray):
+            return self.cells
+        if len(self) * len(self.items) > MAX_CELLS:
+            raise DataError(
+                f"{self.source} has {len(self):,} persons and {len(self.items):,} items. This step needs a cell for "
+                f"each pair, and takes {MAX_CELLS:,}. Only scoring, and fit with up to three factors, stay sparse."
+            )
+        return self.cells.toarray() - 1
+
+    def answers(self) -> "csr_array":
+        """(N, I) `codes` + 1, so that missing cells take no room."""
+        from scipy.sparse import csr_array
+
+        if not isinstance(self.cells, np.ndarray):
+            return self.cells
+        places, bounds = np.flatnonzero(self.cells != MISSING), np.append(0, self.lengths.cumsum())
+        columns = (places % len(self.items)).astype(np.int32)
+        return csr_array((self.cells.ravel()[places] + 1, columns, bounds.astype(np.int32)), self.cells.shape)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """(N,) how many answers each person gave."""
+        if isinstance(self.cells, np.ndarray):
+            return (self.cells != MISSING).sum(axis=1, dtype=np.int32)
+        return np.diff(self.cells.indptr)
 
     @property
     def persons(self) -> "pd.Index":
@@ -45,6 +80,9 @@ class Responses:
     def counts(self) -> np.ndarray:
         """(I, labels): how often each item drew each label."""
         counts = np.zeros((len(self.items), len(self.labels)), int)
+        if not isinstance(self.cells, np.ndarray):
+            flat = self.cells.indices * np.int64(len(self.labels)) + self.cells.data - 1
+            return np.bincount(flat, minlength=counts.size).reshape(counts.shape)
         if len(self.labels) > 16:
             for row, column in zip(counts, self.codes.T, strict=True):
                 row += np.bincount(column + 1, minlength=len(row) + 1)[1:]
@@ -58,7 +96,8 @@ class Responses:
 
     def locate(self, item: int, code: int) -> str:
         """Where a label first occurs on an item, for a message."""
-        row = int(np.argmax(self.codes[:, item] == code))
+        column = self.cells[:, item] if isinstance(self.cells, np.ndarray) else self.cells[:, [item]].toarray() - 1
+        row = int(np.argmax(column == code))
         if self.lines is not None:
             place = f"line {self.lines[row]}"
         else:
@@ -83,5 +122,5 @@ class Responses:
             f"Responses of {len(self):,} persons to {len(self.items):,} items, from {self.source}\n"
             f"Items: {listing(self.items)}\n"
             f"Labels: {listing(used)}{', with a key' if self.key else ''}; "
-            f"{1 - self.counts.sum() / self.codes.size:.1%} of cells are missing"
+            f"{1 - self.counts.sum() / (len(self) * len(self.items)):.1%} of cells are missing"
         )

@@ -19,10 +19,11 @@ class Estimator(NamedTuple):
     tabulate: bool  # whether its steps agree with the interpolated likelihood
     max_evaluations: int
     memory: Callable[[int], tuple] = _no_memory  # with which the method starts, for this many parameters
+    needs_grid: bool = False  # and dense responses, so it takes at most three factors and no bifactor pattern
 
 
 ESTIMATORS = {
     "auto": Estimator("accelerated EM", accelerated.method, True, 3000, accelerated.memory),
     "em": Estimator("plain EM", em.method, True, 50_000),
-    "dlm": Estimator("discounted likelihood", dlm.method, False, 3000),
+    "dlm": Estimator("discounted likelihood", dlm.method, False, 3000, needs_grid=True),
 }

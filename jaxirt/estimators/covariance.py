@@ -7,12 +7,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..core import bifactor, importance
 from ..core.information import block_diagonal, observed_information
 from ..core.likelihood import expectation, expected_gradient
 from ..core.priors import PooledNormal
 from ..numerics import correlation
 from ..numerics.linalg import inverse
 from ..numerics.lockstep import batchable
+from ..numerics.quadrature import Rule
 from .objective import Problem, known_terms, penalty
 
 
@@ -22,7 +24,9 @@ class Covariance(NamedTuple):
 
 
 @batchable()
-def covariance(problem: Problem, x: Array) -> Covariance:
+def covariance(problem: Problem, x: Array, estimated: Array | None) -> Covariance:
+    """`estimated` has the positions in `x` of the free item coefficients. Only particles need it."""
+    problem = problem._replace(reference=None)  # so that the weak prior does not link items
     model, data, rule = problem[:3]
     n_items, size = len(model.free), model.free[0].size
     mask = model.mask()
@@ -44,6 +48,11 @@ def covariance(problem: Problem, x: Array) -> Covariance:
             both = free[:, :, None] & free[:, None]
             return Covariance(both * inverse(jnp.where(both, blocks + prior_blocks(), jnp.eye(size))), jnp.zeros(0))
         information = block_diagonal(blocks)
+    elif isinstance(rule, importance.Particles):
+        assert estimated is not None
+        information = importance.observed_information(model, x, data, rule, estimated)
+    elif isinstance(rule, bifactor.Bifactor):
+        information = bifactor.observed_information(model, x, data, rule)
     else:
         information = observed_information(model.family, model.standardised(x), data, rule)
         if model.correlated:
@@ -54,20 +63,16 @@ def covariance(problem: Problem, x: Array) -> Covariance:
     half = jax.scipy.linalg.solve_triangular(root, jnp.diag(mask * 1.0), lower=True)  # covariance = half' half
     by_item = half[:, : model.free.size].reshape(len(x), n_items, size)
 
-    def correlations(free_form: Array) -> Array:
-        root = correlation.to_root(free_form, model.n_factors)
-        return (root @ root.T)[np.triu_indices(model.n_factors, 1)]
-
-    spread = (
-        half[:, model.free.size :] @ jax.jacfwd(correlations)(model.split(x)[1]).T if model.correlated else half[:, :0]
-    )
+    spread = half[:, model.free.size :]
+    if model.correlated:
+        spread = spread @ jax.jacfwd(correlation.pairs)(model.split(x)[1], model.n_factors).T
     return Covariance(jnp.einsum("pia,pib->iab", by_item, by_item), (spread**2).sum(axis=0))
 
 
 def _on_correlated_factors(problem: Problem, x: Array, information: Array) -> Array:
     """The chain rule, to second order, from the coefficients on uncorrelated factors to `x`."""
     model, data, rule = problem[:3]
-    assert rule is not None
+    assert isinstance(rule, Rule)
     here = model.standardised(x)
     expected = expectation(model.family, here, data, rule)
     gradient = expected_gradient(model.family, here, jnp.asarray(rule.nodes), expected).ravel()

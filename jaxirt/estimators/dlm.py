@@ -17,10 +17,11 @@ from jax import Array
 from jax.scipy.optimize import OptimizeResults, minimize
 
 from ..core.likelihood import by_item, conditional, posterior
-from ..core.model import join, logits
+from ..core.model import Data, join, logits
 from ..families.base import every_option
 from ..numerics.ascent import Method, Point
 from ..numerics.lockstep import batchable
+from ..numerics.quadrature import Rule
 from .objective import Problem, penalty, population_step
 
 Gain = Callable[[Array], Array]
@@ -69,6 +70,7 @@ def _bfgs(gain: Gain, start: Array, gtol: Array | float) -> OptimizeResults:
 def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) -> tuple[Array, Array]:
     """Visit the items in turn. `visit(item, gain)` returns the change to make to it, and anything to collect."""
     model, data, rule = problem[:3]
+    assert isinstance(rule, Rule | None) and isinstance(data, Data)
     items, root = model.unpack(x)
     chosen, answered = by_item(data, items.shape)
     weights = None if rule is None else posterior(model.family, model.standardised(x), data, rule)[0].T
@@ -84,7 +86,7 @@ def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) ->
 
         def excess(change: Array) -> Array:
             """(C, Q): the new curves over the current ones, less 1."""
-            assert rule is not None
+            assert isinstance(rule, Rule)
             new, old = (
                 model.family.log_probabilities(logits(coefficients, root @ rule.nodes))[0]
                 for coefficients in (current + change.reshape(current.shape), current)

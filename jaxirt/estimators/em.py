@@ -7,6 +7,7 @@ from jax import Array
 from ..core.likelihood import expected_gradient, item_information
 from ..core.model import join
 from ..numerics.ascent import Method, Point
+from ..numerics.quadrature import Rule
 from .objective import Problem, item_covariance, item_step, penalty, population_step
 
 _NEWTON_STEPS = 3
@@ -16,7 +17,7 @@ def method(problem: Problem) -> Method:
     model, rule = problem.model, problem.rule
 
     def propose(point: Point, memory: tuple) -> tuple[Array, tuple]:
-        if rule is None:  # nothing is missing, so only the M-step is left
+        if not isinstance(rule, Rule):  # with no expected counts, the M-step is one Newton step
             return point.step, memory
         nodes, expected = model.unpack(point.x)[1] @ rule.nodes, point.detail.expected
 

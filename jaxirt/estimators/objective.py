@@ -5,23 +5,26 @@ Convergence is judged on the gradient g, as g' B g, where B g is the step of par
 the mean and covariance of ability would. Those are the directions in which plain EM crawls.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..core import likelihood
-from ..core.model import Data, Model, join
+from ..core import bifactor, importance, likelihood
+from ..core.bifactor import Bifactor
+from ..core.importance import Particles
+from ..core.likelihood import Terms
+from ..core.model import Data, Model, join, with_constant
 from ..core.priors import HalfNormal, Normal, Priors, log_prior, prior_precision, reported
+from ..core.tiles import Tiled
 from ..numerics import correlation
-from ..numerics.ascent import Point
+from ..numerics.ascent import ROUNDING, Point
 from ..numerics.blocks import sum_blocks
 from ..numerics.linalg import inverse
 from ..numerics.quadrature import Rule
 
-TOLERANCE = 1e-9
 WEAK = Priors(slope=Normal(0, 2.5), intercept=Normal(0, 5))
 """Holds items that have no finite maximum. Correlations that reach the boundary are held by LKJ(2)."""
 
@@ -33,11 +36,22 @@ _BARRIER = 1e-4  # keeps a half-normal mode just inside its boundary, where the 
 
 class Problem(NamedTuple):
     model: Model
-    data: Data
-    rule: Rule | None  # None when abilities are known
+    data: Any  # `Data` or, on a grid, `Tiled`
+    rule: Rule | Bifactor | Particles | None  # None when abilities are known
     priors: Priors
     held: np.ndarray  # (I + 1,) which items, and last whether the correlations, have the weak prior
     watched: np.ndarray  # (I + 1,) which of them to check for running away
+    reference: np.ndarray | None = None  # on a long test, the `x` in whose origin and unit the weak prior is stated
+
+    @property
+    def tolerance(self) -> float:
+        """On g' B g. Particles leave far more Monte Carlo error than theirs."""
+        return 1e-5 if isinstance(self.rule, Particles) else 1e-9
+
+    @property
+    def rounding(self) -> float:
+        """The relative noise in the objective. Particles work in float32."""
+        return 3e-8 if isinstance(self.rule, Particles) else ROUNDING
 
 
 class Detail(NamedTuple):
@@ -45,18 +59,37 @@ class Detail(NamedTuple):
     covariance: Array  # (I, D, D) inverse complete-data information, prior included
     moments: Array  # (I, K, m) sum over the persons who chose each option of their ability less its mean on the item
     correlations: Array  # (m, m)
-    expected: likelihood.Expectation | None  # None when abilities are known
+    expected: likelihood.Expectation | None  # on a grid
     steepness: Array  # (I,) the range of each item's slopes, in logits
     runaway: Array  # (I + 1,)
 
 
 def penalty(problem: Problem, x: Array) -> Array:
     model = problem.model
-    total = log_prior(problem.priors, model, x) + log_prior(WEAK, model, x, jnp.asarray(problem.held[:-1]))
+    total = log_prior(problem.priors, model, x) + log_prior(
+        WEAK, model, _on_reference_scale(problem, x), jnp.asarray(problem.held[:-1])
+    )
     if isinstance(problem.priors.slope, HalfNormal):
         values, mask = reported(model, x)
         total += _BARRIER * jnp.log(jnp.where(mask, values, 1)[..., :-1]).sum()
     return total + problem.held[-1] * correlation.log_determinant(model.split(x)[1])
+
+
+def _on_reference_scale(problem: Problem, x: Array) -> Array:
+    """`x`, less any change of origin and unit since the reference. A prior on that cannot pull on either.
+
+    Only the persons hold the scale, so hundreds of held items would otherwise stretch it.
+    """
+    if problem.reference is None:
+        return x
+    model, m = problem.model, problem.model.n_factors
+    (items, free_form), old = model.split(x), model.split(jnp.asarray(problem.reference))[0]
+    weighted = (
+        old[..., :-1] * (model.free[..., -1:] & ~problem.held[:-1, None, None]) / (1 + old**2).sum(2)[..., None] ** 2
+    )
+    seen, expected = (jnp.einsum("ikr,iks->rs", weighted, each) + 1e-9 * jnp.eye(m, m + 1) for each in (items, old))
+    back = jnp.linalg.solve(seen[:, :-1], expected.at[:, -1].add(-seen[:, -1]))
+    return join((items[..., :-1] @ back).at[..., -1].add(items[..., -1]), free_form)
 
 
 def item_covariance(problem: Problem, x: Array, information: Array) -> Array:
@@ -125,26 +158,37 @@ def known_terms(model: Model, items: Array, data: Data) -> tuple[Array, Array, A
     return sum_blocks(terms, data, items.shape[0] * items.shape[1] ** 2)
 
 
-def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
+def _terms(problem: Problem, x: Array, tabulate: bool) -> tuple[Terms, Array | float]:
+    """Also the spacing of the nodes, where there is one."""
     model, data, rule = problem[:3]
-    items, root = model.unpack(x)
-    standardised, pull_back = jax.vjp(model.standardised, x)
-    if rule is None:
-        value, gradient, information = known_terms(model, items, data)
-        moments, expected, spacing = jnp.zeros_like(items[..., :-1]), None, 0.0
-    else:
-        expected = likelihood.expectation(model.family, standardised, data, rule, tabulate)
-        value, observed, mass, _ = expected
-        gradient = likelihood.expected_gradient(model.family, standardised, jnp.asarray(rule.nodes), expected)
-        information = likelihood.item_information(model.family, items, root @ rule.nodes, mass)
-        takers_mean = mass @ rule.nodes.T / jnp.maximum(mass.sum(axis=1, keepdims=True), 1)
-        moments = (observed[..., :-1] - observed[..., -1:] * takers_mean[:, None]) @ root.T
-        spacing = rule.spacing
+    if isinstance(rule, Rule):
+        return _on_a_grid(model, x, data, rule, tabulate), rule.spacing
+    if isinstance(rule, Particles):
+        return importance.terms(model, x, data, rule), 0.0
+    if isinstance(rule, Bifactor):
+        return bifactor.terms(model, x, data, rule), jnp.maximum(rule.general.spacing, rule.specific.spacing)
+    items = model.unpack(x)[0]
+    value, gradient, information = known_terms(model, items, data)
+    return Terms(value, gradient.ravel(), information, jnp.zeros_like(items[..., :-1])), 0.0
+
+
+def _on_a_grid(model: Model, x: Array, data: Data | Tiled, rule: Rule, tabulate: bool) -> Terms:
+    (items, root), (standardised, pull_back) = model.unpack(x), jax.vjp(model.standardised, x)
+    expected = likelihood.expectation(model.family, standardised, data, rule, tabulate)
+    gradient = likelihood.expected_gradient(model.family, standardised, jnp.asarray(rule.nodes), expected)
+    information = likelihood.item_information(model.family, items, root @ rule.nodes, expected.mass)
+    moments = likelihood.centred_moments(expected.observed, expected.mass @ with_constant(rule.nodes).T) @ root.T
+    return Terms(expected.log_likelihood, pull_back(gradient)[0], information, moments, expected)
+
+
+def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
+    model, root = problem.model, problem.model.unpack(x)[1]
+    (value, gradient, information, moments, expected), spacing = _terms(problem, x, tabulate)
     prior, prior_gradient = jax.value_and_grad(penalty, 1)(problem, x)
-    gradient = model.mask() * (pull_back(gradient)[0] + prior_gradient)
+    gradient = model.mask() * (gradient + prior_gradient)
     covariance = item_covariance(problem, x, information)
 
-    slopes = model.family.unit * standardised[..., :-1]
+    slopes = model.family.unit * model.standardised(x)[..., :-1]
     steepness = jnp.linalg.norm(slopes.max(axis=1, initial=0) - slopes.min(axis=1, initial=0), axis=1)
     at_boundary = jnp.any(jnp.abs(model.split(x)[1]) > _BOUNDARY)
     runaway = problem.watched & jnp.append(_running_away(model, steepness, covariance), at_boundary)
@@ -166,4 +210,4 @@ def _running_away(model: Model, steepness: Array, covariance: Array) -> Array:
     sd = jnp.sqrt(jnp.diagonal(covariance, axis1=1, axis2=2)).reshape(model.free.shape)
     undetermined = (steepness > _STEEP) & (sd[..., :-1].max(axis=(1, 2)) > steepness / 4)
     separated = ~(sd.max(axis=(1, 2)) < 100)
-    return undetermined | separated | (steepness > _STEP_FUNCTION.get(model.n_factors, _STEP_FUNCTION[1]))
+    return undetermined | separated | (steepness > _STEP_FUNCTION[2 if model.bifactor else min(model.n_factors, 3)])

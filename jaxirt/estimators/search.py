@@ -2,28 +2,38 @@
 
 A climb ends at a stationary point, or when an item runs away or outgrows the integration rule. A runaway gets the weak
 prior. A stationary point counts only if the rule's staggered twin agrees with it; otherwise the rule is refined.
+With many factors, stochastic steps on fresh particles come first, since one set serves only near where it was placed.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import Array
 
-from ..core.likelihood import typical_width
+from ..core.importance import Particles
+from ..core.model import Data
 from ..numerics.ascent import HISTORY, Ascent, Point, ascend
 from ..numerics.lockstep import batchable, fetched
-from ..numerics.quadrature import Rule, rules
+from ..numerics.quadrature import Cloud
 from . import Estimator
-from .objective import TOLERANCE, Problem, evaluate
+from .integrals import Unplaced, sampled_log_likelihood, twin_rules, under
+from .objective import Problem, evaluate
 
 _STRETCH = HISTORY - 1  # evaluations in one compiled call: the longest that a batch waits for its slowest member
 _TWIN_VALUE = 0.005  # the most by which the twin's log-likelihood may differ
 _TWIN_DECREMENT = 1e-3  # and its maximum: about 0.03 standard errors
+_SAMPLED_GAIN = 0.002  # for each parameter, from climbing other particles: a Monte Carlo error of 0.045 standard errors
+_MOST_STOCHASTIC_STEPS = 100
 _PLATEAU_SLOPE = 6.0
 _PLATEAU_DROP = 0.05  # in log-likelihood
 _MOST_PROBES = 8
+_CLEARLY_LOWER = 30.0  # in the log-likelihood of a sample
+
+Start = tuple[Problem, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,14 @@ class Maximum:
     stationary: bool
     accurate: bool  # the twin rule confirmed it
     stopped: np.ndarray  # (I + 1,) what ran away and, with no prior allowed, was left where it was
+    log_likelihood: float
+    mcse: float  # its Monte Carlo error
+
+
+class _Summit(NamedTuple):
+    problem: Problem  # with the rule that was climbed
+    point: Point
+    history: np.ndarray
 
 
 @batchable(static=1)
@@ -42,44 +60,37 @@ def climb(
     estimator: Estimator, problem: Problem, x: Array, memory: tuple, budget: Array
 ) -> tuple[Ascent, tuple, Array]:
     objective = partial(evaluate, problem, tabulate=estimator.tabulate)
-    return ascend(objective, estimator.method(problem), x, memory, TOLERANCE, budget)
+    return ascend(objective, estimator.method(problem), x, memory, problem.tolerance, budget, problem.rounding)
 
 
-def _point_at(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> Point:
+def point_at(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> Point:
     """A climb of no steps, which needs no other compiled code."""
     return fetched(climb(estimator, problem, x, estimator.memory(len(x)), 1)[0].point)
 
 
-@lru_cache(maxsize=64)
-def integration_rules(shape: tuple[int, ...], level: int) -> tuple[Rule, Rule] | None:
-    """Rules sized from the coefficients' shape alone, so that data sets of one shape share compiled code."""
-    width, n_factors = typical_width(shape), shape[2] - 1
-    while rules(n_factors, width) is None:
-        width *= 1.1
-    return rules(n_factors, width, level)
-
-
-def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]], regularise: bool) -> Maximum:
-    """Climb from every start, then settle the highest."""
-    known = starts[0][0].data.abilities is not None
-    level, twins = 0, None if known else integration_rules(starts[0][0].model.free.shape, 0)
-    climbs = [_climb(estimator, problem._replace(rule=twins and twins[0]), x) for problem, x in starts]
+def maximise(estimator: Estimator, starts: Sequence[Start], regularise: bool, n_answers: int | None) -> Maximum:
+    """Climb from every start, then settle the highest. Persons give `n_answers`; None if abilities are known."""
+    model = starts[0][0].model
+    level, twins = 0, None if n_answers is None else twin_rules(model, n_answers, 0)
+    summits = [_climb(estimator, problem, twins and twins[0], x) for problem, x in starts]
     best = 0
-    for index, (rival, _) in enumerate(climbs):
-        if rival.value > climbs[best][0].value + 1e-4:
+    for index, rival in enumerate(summits):
+        if rival.point.value > summits[best].point.value + 1e-4:
             best = index
-    (problem, start), (point, history) = starts[best], climbs[best]
+    start, (problem, point, history) = starts[best][1], summits[best]
     stopped = np.zeros_like(problem.held)
 
     while True:
         x, runaway = np.asarray(point.x), point.detail.runaway
-        stationary = bool(point.decrement < TOLERANCE)
-        if twins and not point.halt:
-            runaway = _on_a_plateau(estimator, problem, twins, point)
+        twin = None if twins is None or point.halt else under(problem, twins[1], x, turn=1)
+        if twin:
+            runaway = _on_a_plateau(estimator, (problem, twin), point)
         if runaway.any():
             problem = problem._replace(watched=problem.watched & ~runaway)
             if regularise:
-                problem = problem._replace(held=problem.held | runaway)
+                problem = problem._replace(
+                    held=problem.held | runaway, reference=None if problem.reference is None else x
+                )
                 sizes = [problem.model.free[0].size] * (len(runaway) - 1) + [problem.model.n_correlations]
                 x = np.where(np.repeat(runaway, sizes), start, x)
             else:
@@ -87,40 +98,84 @@ def maximise(estimator: Estimator, starts: Sequence[tuple[Problem, np.ndarray]],
                 free = problem.model.free & ~runaway[:-1, None, None]
                 problem = problem._replace(model=replace(problem.model, free=free))
         else:
-            accurate = twins is None or (not point.halt and _twin_agrees(estimator, problem, twins[1], point))
-            finer = None if accurate or stopped.any() else integration_rules(problem.model.free.shape, level + 1)
+            accurate = twins is None or (twin is not None and _twin_agrees(estimator, twin, point))
+            finer = None if accurate or stopped.any() else twin_rules(model, n_answers or 0, level + 1)
             if finer is not None:
                 level, twins = level + 1, finer
             elif point.halt:  # no finer rule is on offer, so finish on this one
                 problem = problem._replace(watched=np.zeros_like(problem.watched))
             else:
-                final = problem._replace(rule=twins and twins[0])
-                return Maximum(final, start, point, history, stationary, accurate, stopped)
-        point, history = _climb(estimator, problem._replace(rule=twins and twins[0]), x)
+                stationary, sampled = bool(point.decrement < problem.tolerance), isinstance(problem.rule, Particles)
+                value = sampled_log_likelihood(problem, x) if sampled else (point.detail.log_likelihood, 0.0)
+                return Maximum(problem, start, point, history, stationary, accurate, stopped, *map(float, value))
+        problem, point, history = _climb(estimator, problem, twins and twins[0], x)
 
 
-def _climb(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> tuple[Point, np.ndarray]:
-    """One climb, in compiled stretches between which it can be interrupted."""
+def screened(estimator: Estimator, starts: Sequence[Start], sample: Data, n_answers: int) -> list[Start]:
+    """Climb on a sample of the persons. Keep one start for each maximum that is not clearly lower than another."""
+    twins, kept = twin_rules(starts[0][0].model, n_answers, 0), dict[float, Start]()
+    for problem, x in starts:
+        point = _climb(
+            estimator, problem._replace(data=sample, watched=np.zeros_like(problem.watched)), twins and twins[0], x
+        ).point
+        if all(abs(point.value - other) > 1e-3 for other in kept):
+            kept[float(point.value)] = problem, x  # not where it ended, since a rare item can run away in a sample
+    return [start for value, start in kept.items() if value > max(kept) - _CLEARLY_LOWER]
+
+
+def _approach(estimator: Estimator, problem: Problem, cloud: Cloud, x: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """EM steps with momentum, each on fresh particles, until they are within a standard error or so of the maximum."""
+    state = _momentum().init(x)
+    for turn in range(2, 2 + _MOST_STOCHASTIC_STEPS):
+        problem = under(problem, cloud, x, turn)
+        point = point_at(estimator, problem, x)
+        if point.halt or not point.decrement > 0.1 * problem.model.free.sum():
+            break
+        step, state = _with_momentum(point.step / max(1, np.abs(point.step).max()), state)
+        x = x + np.asarray(step)
+    return problem, x
+
+
+def _momentum() -> Any:
+    import optax
+
+    return optax.trace(0.5)
+
+
+@jax.jit
+def _with_momentum(step: Array, state: Any) -> tuple[Array, Any]:
+    return _momentum().update(step, state)
+
+
+def _climb(estimator: Estimator, problem: Problem, rule: Unplaced | None, x: np.ndarray) -> _Summit:
+    if isinstance(rule, Cloud):
+        problem, x = _approach(estimator, problem, rule, x)
+    return _ascended(estimator, under(problem, rule, x), x)
+
+
+def _ascended(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> _Summit:
+    """In compiled stretches, between which it can be interrupted."""
     history: list[np.ndarray] = []
     memory = blank = estimator.memory(len(x))
     for _ in range(estimator.max_evaluations // _STRETCH):
         (point, steps, values), learnt, stuck = fetched(climb(estimator, problem, x, memory, _STRETCH))
         history.append(values[bool(history) : steps])
-        if point.halt or point.decrement < TOLERANCE or (steps == 1 and memory is blank):
+        if point.halt or point.decrement < problem.tolerance or (steps == 1 and memory is blank):
             break
         x, memory = point.x, blank if stuck else learnt
-    return point, np.concatenate(history)
+    return _Summit(problem, point, np.concatenate(history))
 
 
-def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rule], point: Point) -> np.ndarray:
+def _on_a_plateau(estimator: Estimator, twins: tuple[Problem, Problem], point: Point) -> np.ndarray:
     """(I + 1,) steep items that fit as well when twice as steep. Their peak is a ripple on the way to infinity.
 
     If the climb found no peak at all, the steepest of them is to blame.
     """
 
     def height(x: np.ndarray) -> float:
-        return float(np.mean([_point_at(estimator, problem._replace(rule=rule), x).value for rule in twins]))
+        return float(np.mean([point_at(estimator, each, x).value for each in twins]))
 
+    problem = twins[0]
     steepness, flat = np.asarray(point.detail.steepness) * problem.watched[:-1], np.zeros_like(problem.watched)
     probed = np.argsort(-steepness)[: min(_MOST_PROBES, (steepness > _PLATEAU_SLOPE).sum())]
     if not probed.size:
@@ -129,12 +184,15 @@ def _on_a_plateau(estimator: Estimator, problem: Problem, twins: tuple[Rule, Rul
     for item in probed:
         doubled = np.array(point.x)
         doubled[: problem.model.free.size].reshape(len(steepness), -1)[item] *= 2
-        stalled = item == steepness.argmax() and point.decrement >= TOLERANCE
+        stalled = item == steepness.argmax() and point.decrement >= problem.tolerance
         flat[item] = stalled or height(doubled) > floor
     return flat
 
 
-def _twin_agrees(estimator: Estimator, problem: Problem, twin: Rule, point: Point) -> bool:
-    other = _point_at(estimator, problem._replace(rule=twin), point.x)
+def _twin_agrees(estimator: Estimator, twin: Problem, point: Point) -> bool:
+    if isinstance(twin.rule, Particles):  # by a climb, since a gradient within its noise can hide a long, flat ridge
+        _, top, history = _ascended(estimator, twin, point.x)
+        return bool(not top.halt and history[-1] - history[0] < _SAMPLED_GAIN * twin.model.free.sum())
+    other = point_at(estimator, twin, point.x)
     decrement = (other.gradient - point.gradient) @ (other.step - point.step)
     return bool(abs(other.value - point.value) < _TWIN_VALUE and decrement < _TWIN_DECREMENT)

@@ -11,7 +11,7 @@ from jax import Array
 from .blocks import zeros_like_result
 
 HISTORY = 26
-_ROUNDING = 1e-12  # relative noise in a long sum, within which two values count as equal
+ROUNDING = 1e-12  # relative noise in a long sum, within which two values count as equal
 _SHORTEST = 1e-9
 
 
@@ -42,7 +42,13 @@ class Ascent(NamedTuple):
 
 
 def ascend(
-    evaluate: Callable[[Array], Point], method: Method, x: Array, memory: Any, tolerance: float, budget: Array | int
+    evaluate: Callable[[Array], Point],
+    method: Method,
+    x: Array,
+    memory: Any,
+    tolerance: float,
+    budget: Array | int,
+    rounding: float = ROUNDING,
 ) -> tuple[Ascent, Any, Array]:
     """Climb from `x` until the decrement is below `tolerance`, or to the end of the step that spends `budget`.
 
@@ -67,7 +73,7 @@ def ascend(
         moved = (length == 1) & (spent > 0)
         direction, memory = jax.lax.cond(moved, next_direction, lambda _, kept: (direction, kept), old.point, memory)
         trial = evaluate(old.point.x + length * direction)
-        floor = old.point.value - _ROUNDING * jnp.abs(old.point.value)
+        floor = old.point.value - rounding * jnp.abs(old.point.value)
         accept = (spent == 0) | ((trial.value >= floor) & jnp.isfinite(trial.decrement))
         new = Ascent(trial, old.steps + 1, old.history.at[old.steps].set(trial.value))
         kept = jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)

@@ -23,6 +23,12 @@ def to_root(free: Array, size: int) -> Array:
     return identity.at[below].set(jnp.tanh(free)) * jnp.exp(jnp.cumsum(shrink, axis=1) - shrink)
 
 
+def pairs(free: Array, size: int) -> Array:
+    """The correlations, along the rows of the upper triangle."""
+    root = to_root(free, size)
+    return (root @ root.T)[np.triu_indices(size, 1)]
+
+
 def from_root(root: Array) -> Array:
     """The inverse of `to_root`."""
     below = np.tril_indices(len(root), -1)

@@ -48,6 +48,12 @@ def rules(dimensions: int, width: float, level: int = 0) -> tuple[Rule, Rule] | 
     return _twins(dimensions, per_axis, reach)
 
 
+def short_rules(width: float, level: int) -> tuple[Rule, Rule]:
+    """In one dimension, with as few nodes as one axis of a grid in three."""
+    per_axis = max(2 * _REACH[3] * STRETCH / np.sinh(STRETCH) / (1.25 * width), _FEWEST[3]) * _GROWTH[2] ** level
+    return _twins(1, int(np.ceil(per_axis / 4)) * 4, _REACH[3] * 1.1**level)
+
+
 @lru_cache(maxsize=32)
 def _twins(dimensions: int, per_axis: int, reach: float) -> tuple[Rule, Rule]:
     step, scale = 2 / per_axis, reach / np.sinh(STRETCH)
@@ -80,3 +86,21 @@ def heavy_tailed_points(dimensions: int, count: int) -> Cloud:
     weights = np.exp(log_ratios) / np.exp(log_ratios).sum()
     points = np.linalg.solve(np.linalg.cholesky(points * weights @ points.T), points)
     return Cloud(points, np.log(weights) + (points**2).sum(axis=0) / 2)
+
+
+@lru_cache(maxsize=64)
+def spherical_radial(dimensions: int, n_frames: int, n_radii: int, seed: int) -> Cloud:
+    """Gauss-Laguerre radii, with both ends of each axis of random frames (Genz and Monahan 1999).
+
+    Under a random rotation it is unbiased but for the radial rule, whose error falls geometrically.
+    """
+    from scipy.special import roots_genlaguerre
+
+    halves, weights = roots_genlaguerre(n_radii, dimensions / 2 - 1)
+    frames = np.ones(n_radii, int)
+    for _ in range(n_frames - n_radii):  # outer spheres weigh little, but the integrand varies more on them
+        frames[np.argmax(weights * halves / frames)] += 1
+    axes = np.linalg.qr(np.random.default_rng(seed).normal(size=(n_frames, dimensions, dimensions)))[0]
+    half = np.hstack(list(axes * np.sqrt(2 * halves).repeat(frames)[:, None, None]))
+    log_weights = (np.log(weights / weights.sum() / (2 * dimensions * frames)) + halves).repeat(frames * dimensions)
+    return Cloud(np.hstack([half, -half]), np.tile(log_weights, 2))

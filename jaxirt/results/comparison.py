@@ -87,7 +87,7 @@ def by_person(
     """`summary` of the log-likelihoods (persons, draws) of those who answered, and who they are."""
     codes = np.ascontiguousarray(responses.codes)
     _, first, pattern = np.unique(codes.view(f"V{codes[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
-    _, data, present = matched(design, replace(responses, codes=codes[first], ids=None, lines=None), active)
+    _, data, present = matched(design, replace(responses, cells=codes[first], ids=None, lines=None), active)
     rule, banks = jax.device_put((rule_for(design.family, banks), banks))
     size = block_size(len(data.weight), len(banks.items), _AT_ONCE)
     blocks = (

@@ -16,6 +16,7 @@ class Fit(Calibration):
     log_likelihood: float  # without any prior term
     n_parameters: int
     history: np.ndarray  # the objective after each step, since the integration rule or the prior last changed
+    log_likelihood_mcse: float = 0.0  # with more than three factors, where it is sampled
 
     @property
     def aic(self) -> float:
@@ -27,9 +28,10 @@ class Fit(Calibration):
 
     def facts(self) -> list[str]:
         heading, conventions = super().facts()
+        mcse = self.log_likelihood_mcse
+        value = f"{self.log_likelihood:.2f} (Monte Carlo error {mcse:.2f})" if mcse else f"{self.log_likelihood:.4f}"
         return [
             f"{heading}, {self.n_persons:,} persons; {self.method}, {'' if self.converged else 'NOT '}converged",
-            f"Log-likelihood {self.log_likelihood:.4f}, {self.n_parameters} parameters, "
-            f"AIC {self.aic:.2f}, BIC {self.bic:.2f}",
+            f"Log-likelihood {value}, {self.n_parameters} parameters, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
             conventions,
         ]

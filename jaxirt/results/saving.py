@@ -102,9 +102,9 @@ def opened(path: Path, way_out: str = "") -> Iterator[dict[str, Any]]:
                 f"{path} has format version {document['version']}, from a later jaxirt. Upgrade to open it."
             )
         yield document
-    except DataError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        if isinstance(error, DataError) and str(path) in str(error):
+            raise
         raise DataError(
             f"{path} is cut off or damaged, or is not a file that jaxirt saved. {way_out}".strip()
         ) from None
@@ -121,7 +121,7 @@ def restored(document: dict[str, Any], kinds: Mapping[str, type]) -> Any:
         name: np.array([table.STATUSES.index(row[name]) for row in saved])
         if name == "status"
         else np.array([row[name] for row in saved], float)
-        for name in saved[0]
+        for name in dict.fromkeys(["estimate", "se", "status", *saved[0]])
         if name not in table.LABELS
     }
     details = {name: _frozen(value) for name, value in document["details"].items()}

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core import integration, scoring
 from ..core.integration import Banks
+from ..core.tiles import Tiled
 from ..data.responses import Responses
 from ..design import Design
 from ..encoding import matched
@@ -24,10 +25,13 @@ def score(
 ) -> tuple["pd.DataFrame", list[str]]:
     """The scores, and notices about those that are not finite. EAP mixes over the banks; the rest use their mean."""
     method = choice("method", method, METHODS)
-    columns, data, present = matched(design, responses, active)
+    columns, data, present = matched(design, responses, active, tile=True)
     banks = banks._replace(items=banks.items[:, columns])
     if method == "eap":
-        estimates = integration.eap(design.family, banks, data, integration.rule_for(design.family, banks))
+        rule = integration.rule_for(
+            design.family, banks, int(responses.lengths.max()) if isinstance(data, Tiled) else None
+        )
+        estimates = integration.eap(design.family, banks, data, rule)
     else:
         estimates = scoring.modes(design.family, method, banks.items.mean(axis=0), scale.root, data)
     theta, se = (
@@ -50,7 +54,7 @@ def plausible_values(
     """One set of values for each bank."""
     import pandas as pd
 
-    columns, data, _ = matched(design, responses, active)
+    columns, data, _ = matched(design, responses, active, tile=True)
     sets = []
     for number, (items, root) in enumerate(zip(*banks, strict=True)):
         key = fast_key(np.random.SeedSequence([seed, 4, number]).generate_state(2))

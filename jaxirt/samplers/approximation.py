@@ -17,16 +17,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import linalg, optimize
+from scipy import optimize
 
+from ..core.likelihood import item_information
 from ..core.model import logits
-from ..errors import DataError
-from ..numerics.linalg import Triangle, cholesky, solve_lower, solve_upper, times_table
+from ..core.priors import prior_precision
+from ..numerics.linalg import Triangle, cholesky, inverse, solve_lower, solve_upper, times_table
 from ..numerics.lockstep import batchable, placed
+from . import roots
 from .target import Position, Target, ability_precision, constrained, log_posterior, unconstrained
 
 _ROUNDS = 8
-_PROBE = 0.01  # the step of the finite differences
 
 
 class Cells(NamedTuple):
@@ -37,7 +38,7 @@ class Cells(NamedTuple):
 class Approximation(NamedTuple):
     cells: Cells
     centre: np.ndarray  # of the unbounded item parameters
-    root: np.ndarray  # root @ root.T is their covariance
+    root: roots.Root  # root @ root.T is their covariance
 
 
 def ability_normals(target: Target, cells: Cells, x: Array) -> tuple[Triangle, list[Array]]:
@@ -158,20 +159,45 @@ def approximate(starts: Sequence[tuple[Target, np.ndarray]]) -> tuple[Target, Ap
 def centred_on(target: Target, centre: np.ndarray) -> Approximation:
     """Settle the cells, and measure the curvature in the item parameters. A saved centre is enough to repeat this."""
     cells, z = _settled(target, _no_cells(target), centre, 20), _noise(target)
-    here = _average(target, cells, centre, z)[1]
-    curvature = np.empty((len(centre), len(centre)))
-    for index, row in enumerate(curvature):
-        row[:] = (here - _average(target, cells, centre + _PROBE * (np.arange(len(centre)) == index), z)[1]) / _PROBE
-    if not np.isfinite(curvature).all():
-        raise DataError("The posterior has no finite centre to start the chains from. Give narrower priors=.")
-    sizes, axes = linalg.eigh((curvature + curvature.T) / 2)
-    # A flat or upturned direction is given the width of a vague prior.
-    return Approximation(cells, centre, placed(axes / np.sqrt(np.maximum(np.abs(sizes), 0.1))))
+    m, estimated = target.model.n_factors, np.asarray(target.estimated)
+
+    def gradient(offset: np.ndarray) -> np.ndarray:
+        return _average(target, cells, centre + offset, z)[1]
+
+    root: roots.Root
+    if len(centre) <= roots.MOST_DENSE:
+        root = roots.dense(gradient, len(centre))
+    else:
+        free = np.isin(np.arange(target.model.free.size), estimated).reshape(target.model.free.shape)
+        blocks = np.asarray(item_roots(target, cells, centre, free))
+        root = roots.structured(gradient, blocks, estimated, z.shape[1] ** -0.5, m * (m + 3) // 2)
+    return Approximation(cells, centre, placed(root))
+
+
+def logged(target: Target) -> Array:
+    """(I, K, m + 1): which coefficients move on the log scale."""
+    return jnp.asarray(target.model.free & target.priors.positive).at[..., -1].set(False)
+
+
+@jax.jit
+def item_roots(target: Target, cells: Cells, centre: Array, moving: Array) -> Array:
+    """(I, D, D): the root of the covariance of each item's `moving` coefficients (I, K, m + 1), given the abilities."""
+    model, x = target.model, constrained(target, centre)[0]
+    noise = jax.random.normal(jax.random.key(0), (model.n_factors, target.answered.shape[1]), "float32")
+    typical = abilities_at(*ability_normals(target, cells, x), noise)
+    items, free = model.unpack(x)[0], moving.reshape(len(moving), -1)
+    information = item_information(model.family, items.astype(typical.dtype), typical, target.answered)
+    prior = prior_precision(target.priors, model, x)[:, -items.shape[1] :].reshape(free.shape) + 0.1
+    units, identity = (moving * jnp.where(logged(target), items, 1)).reshape(free.shape), jnp.eye(free.shape[1])
+    information = (information + prior[:, None] * identity) * units[:, None] * units[:, :, None]
+    # Nothing bounds the information about the log of a slope near zero, but its spread is about 1.
+    information += (~free | logged(target).reshape(free.shape))[:, None] * identity
+    return jnp.linalg.cholesky(inverse(information)) * free[:, :, None]
 
 
 def dispersed(target: Target, approximation: Approximation, generator: np.random.Generator) -> Position:
     """A start with item parameters drawn half again as widely as the approximation."""
     cells, centre, root = approximation
-    free = centre + np.clip(1.5 * np.asarray(root) @ generator.normal(size=len(centre)), -1.5, 1.5)
+    free = centre + np.clip(1.5 * roots.times(jax.device_get(root), generator.normal(size=len(centre))), -1.5, 1.5)
     z = generator.standard_normal((target.model.n_factors, target.answered.shape[1]), np.float32)
     return density_and_gradient(target, cells, free, z)[0][1]

@@ -11,12 +11,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..core.likelihood import item_information
 from ..core.model import join, logits
-from ..core.priors import Priors, log_prior_by_item, prior_precision, unpooled
-from ..numerics.linalg import Triangle, inverse, solve_upper
+from ..core.priors import Priors, log_prior_by_item, unpooled
+from ..numerics.linalg import Triangle, solve_upper
 from . import tuning as tuners
-from .approximation import Approximation, abilities_at, ability_normals
+from .approximation import Approximation, ability_normals, item_roots, logged
 from .population import correlation_step
 from .target import Position, Target, ability_precision, constrained
 
@@ -33,28 +32,13 @@ def _aim(n_parameters: int) -> float:
     return 0.5 if n_parameters == 1 else 0.25
 
 
-def _logged(target: Target) -> Array:
-    """(I, K, m + 1): which coefficients are proposed on the log scale."""
-    return jnp.asarray(target.model.free & target.priors.positive).at[..., -1].set(False)
-
-
 @jax.jit
 def init(target: Target, approximation: Approximation, position: Position) -> State:
-    model, (m, n_persons) = target.model, position.abilities.shape
-    x = constrained(target, approximation.centre)[0]
-    roots, centred = ability_normals(target, approximation.cells, x)
-    typical = abilities_at(roots, centred, jax.random.normal(jax.random.key(0), (m, n_persons), "float32"))
-    items, free = model.unpack(x)[0], model.free.reshape(len(model.free), -1)
-    information = item_information(model.family, items.astype(typical.dtype), typical, target.answered)
-    prior = prior_precision(target.priors, model, x)[:, -items.shape[1] :].reshape(free.shape) + 0.1
-    units, identity = jnp.where(_logged(target), items, model.free).reshape(free.shape), jnp.eye(free.shape[1])
-    information = (information + prior[:, None] * identity) * units[:, None] * units[:, :, None]
-    # Nothing bounds the information about the log of a slope near zero, but its spread is about 1.
-    information += (~free | _logged(target).reshape(free.shape))[:, None] * identity
-    item_roots = jnp.linalg.cholesky(inverse(information)) * free[:, :, None]
-    sizes = 2.0 if m == 1 else 3 / m**0.5, 3 / jnp.sqrt(jnp.maximum(free.sum(axis=1), 1))
+    model, m, (cells, centre, _) = target.model, target.model.n_factors, approximation
+    roots = ability_normals(target, cells, constrained(target, centre)[0])[0]
+    sizes = 2.0 if m == 1 else 3 / m**0.5, 3 / jnp.sqrt(jnp.maximum(model.free.sum(axis=(1, 2)), 1))
     memory = tuners.first(sizes[0]), tuners.first(sizes[1])
-    return State(position, memory, _cells(target, position), roots, item_roots)
+    return State(position, memory, _cells(target, position), roots, item_roots(target, cells, centre, model.free))
 
 
 def _cells(target: Target, position: Position) -> Array:
@@ -79,7 +63,7 @@ def item_gains(target: Target, priors: Priors, state: State, proposed: Array) ->
 
 
 def _each_accepted(key: Array, log_ratios: Array) -> tuple[Array, Array]:
-    """Which proposals are accepted, and the probability of each."""
+    """Which proposals are accepted, and the probability of each. `tuning.accepted` is slower on many at once."""
     moved = jax.random.exponential(key, log_ratios.shape, log_ratios.dtype) > -log_ratios
     return moved, jnp.nan_to_num(jnp.exp(jnp.minimum(log_ratios, 0)))
 
@@ -101,11 +85,11 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
     abilities = jnp.where(moved, proposed, abilities)
     state = state._replace(position=Position(x, abilities), cells=_blend(moved, cells, state.cells))
 
-    priors, logged = unpooled(keys[2], target.priors, target.model, x), _logged(target)
+    priors, on_logs = unpooled(keys[2], target.priors, target.model, x), logged(target)
     noise = tuners.size(by_item, tuning)[:, None] * jax.random.normal(keys[3], state.item_roots.shape[:2])
     change = (state.item_roots * noise[:, None]).sum(axis=2).reshape(items.shape)
-    proposed = jnp.where(logged, items * jnp.exp(change), items + change)
-    hastings = (logged * change).sum(axis=(1, 2))
+    proposed = jnp.where(on_logs, items * jnp.exp(change), items + change)
+    hastings = (on_logs * change).sum(axis=(1, 2))
     gains, cells = item_gains(target, priors, state, proposed)
     moved, item_acceptance = _each_accepted(keys[4], gains + hastings)
     items, cells = jnp.where(moved[:, None, None], proposed, items), jnp.where(moved[:, None], cells, state.cells)

@@ -14,8 +14,10 @@ from jax import Array
 from . import tuning as tuners
 from . import whitened
 from .approximation import Approximation
+from .population import joint_moves
+from .roots import Structured
 from .target import Target
-from .whitened import Pair, Point, State, half_square, mixed, normal_like, point_at
+from .whitened import Pair, Point, State, half_square, mixed, normal_like, point_at, point_of
 
 _USUAL = 2.0, 0.9  # the radians in a trajectory, and the acceptance rate to tune for
 _CAREFUL = 2.4, 0.98  # small data sets have long tails that need short steps, and they can afford them
@@ -51,6 +53,9 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
     new, last = advance(*jax.lax.fori_loop(1, n_steps, inner, (old.place, momentum, old.force)))
     before, after = energy(old, momentum), energy(new, last)
     point, moved, acceptance = tuners.accepted(keys[2], before - after, old, new)
+    if isinstance(approximation.root, Structured) and target.model.n_factors == 1:
+        # With thousands of items, the path along the scale's origin and unit curves too much for a trajectory.
+        point = point_of(target, approximation, joint_moves(jax.random.fold_in(key, 3), target, point.position))
     return State(point, tuners.updated(tuner, tuning, acceptance, aim)), {
         "acceptance_rate": acceptance,
         "diverging": ~(after - before < _DIVERGENT),

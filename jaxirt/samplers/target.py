@@ -1,7 +1,8 @@
 """The joint posterior of item parameters and abilities, which every sampler draws from."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -43,10 +44,11 @@ def constrained(target: Target, free: Array | np.ndarray) -> tuple[Array, Array]
     return x.at[target.estimated].set(jnp.where(target.logged, jnp.exp(logs), free)), log_jacobian
 
 
-def unconstrained(target: Target, x: np.ndarray) -> np.ndarray:
-    """The inverse of `constrained`. `x` may have leading axes."""
-    free = np.asarray(x)[..., np.asarray(target.estimated)]
-    return np.log(free, where=np.asarray(target.logged), out=free)
+def unconstrained(target: Target, x: Any) -> Any:
+    """The inverse of `constrained`. `x` may have leading axes. On the host it compiles nothing."""
+    xp = jnp if isinstance(x, jax.core.Tracer) else np
+    free, logged = xp.asarray(x)[..., xp.asarray(target.estimated)], xp.asarray(target.logged)
+    return xp.where(logged, xp.log(xp.where(logged, free, 1)), free)
 
 
 def ability_covariance(target: Target, x: Array) -> Array:

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from . import roots
 from . import tuning as tuners
 from .approximation import Approximation, density_and_gradient, standardised
 from .target import Position, Target, unconstrained
@@ -48,14 +48,17 @@ def normal_like(key: Array, pair: Pair) -> Pair:
 
 def point_at(target: Target, approximation: Approximation, place: Pair) -> Point:
     (cells, centre, root), (u, z) = approximation, place
-    (value, position), (by_free, by_z) = density_and_gradient(target, cells, centre + root @ u, z)
-    return Point(place, value + half_square(place), (by_free @ root + u, by_z + z), position)
+    (value, position), (by_free, by_z) = density_and_gradient(target, cells, centre + roots.times(root, u), z)
+    return Point(place, value + half_square(place), (roots.transposed_times(root, by_free) + u, by_z + z), position)
+
+
+def point_of(target: Target, approximation: Approximation, position: Position) -> Point:
+    cells, centre, root = approximation
+    u = roots.solved(root, unconstrained(target, position.x) - centre)
+    return point_at(target, approximation, (u, standardised(target, cells, position)))
 
 
 def init(first_step: float, target: Target, approximation: Approximation, position: Position) -> State:
     """On the host, so that it compiles nothing new."""
-    cells, centre, root = approximation
-    root = np.asarray(root)  # its columns are orthogonal
-    u = (unconstrained(target, np.asarray(position.x)) - centre) @ root / (root**2).sum(axis=0)
-    place: Any = u, np.asarray(standardised(target, cells, position))
-    return State(point_at(target, Approximation(cells, centre, root), place), tuners.first(first_step))
+    on_host = approximation._replace(root=jax.device_get(approximation.root))
+    return State(point_of(target, on_host, position), tuners.first(first_step))

@@ -9,10 +9,11 @@ import numpy as np
 
 from ..design import Design, design_for
 from ..errors import DataError
-from ..estimators.search import integration_rules
+from ..estimators.integrals import grids, n_points
 from ..fitting import fitted
 from ..numerics.devices import accelerator_bytes
 from ..numerics.lockstep import Around, Batching, together
+from ..numerics.quadrature import MAX_DIMENSIONS
 from ..results import table
 from ..results.fit import Fit
 from ..results.posterior import Posterior
@@ -51,8 +52,10 @@ def working_bytes(condition: Condition) -> int:
         size = int(np.prod(shape))
         if isinstance(cell.settings, Sampling):
             return cell.settings.chains * (4 * n_persons * size + 1000 * size) + 4 * size**2
-        rules = None if cell.known else integration_rules(shape, 0)
-        n_nodes = len(rules[0].log_weights) if rules else n_items * n_options**2
+        if cell.known or cell.layout.bifactor or m > MAX_DIMENSIONS:
+            n_nodes = n_items * n_options * (n_options if cell.known else n_points(m))
+        else:
+            n_nodes = len(grids(shape, 0)[0].log_weights)  # type: ignore[index]
         return (4 + 2 * m) * (n_persons + size * n_options) * (n_nodes + size) + 8 * size**2
 
     return 8 * max(map(numbers, condition.cells))

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.simulation import seeded_responses
-from ..data.reading import MAX_CELLS
-from ..data.responses import MISSING, Responses
+from ..data.responses import MAX_CELLS, MISSING, Responses
 from ..design import Design
 from ..errors import DataError, whole_number
 from ..results.calibration import Calibration
@@ -107,7 +106,7 @@ class Source:
         chosen = np.asarray(seeded_responses(self.design.family, words[:2], truth.items, abilities))
         responses = labelled(self.design, chosen, truth.active, abilities, f"replication {number}")
         if gaps is not None:
-            responses = replace(responses, codes=np.where(gaps, MISSING, responses.codes))
+            responses = replace(responses, cells=np.where(gaps, MISSING, responses.codes))
         return Replication(responses, truth, int(words[2]))
 
     @cached_property

@@ -1,15 +1,20 @@
 import json
 import os
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jaxirt
 
 SAVED = Path(__file__).parent / "saved"
+STUDY = SAVED.parent.parent / "studies/saved/v3/study.json"
 
 
 def test_a_fit_opens_whole(bock, tmp_path):
@@ -66,3 +71,28 @@ def test_a_file_that_cannot_be_opened_says_why(lsat7, tmp_path, change, message)
 def test_labels_stay_text_in_a_notebook():
     page = jaxirt.from_parameters(pd.DataFrame({"item": ["<script>"], "slope": 1, "intercept": 0}))._repr_html_()
     assert "&lt;script&gt;" in page and "<script>" not in page
+
+
+def places(value, path=()):
+    inner = value.items() if isinstance(value, dict) else enumerate(value[:2]) if isinstance(value, list) else ()
+    return [path, *(place for key, each in inner for place in places(each, (*path, key)))]
+
+
+@pytest.mark.parametrize("path", [*sorted(SAVED.glob("*.json")), STUDY], ids=lambda path: path.stem)
+@settings(max_examples=100)
+@given(data=st.data())
+def test_a_damaged_file_opens_or_says_so(path, data, tmp_path_factory):
+    document = json.loads(path.read_text())
+    *parents, last = data.draw(st.sampled_from(places(document)[1:]))
+    parent, new = (
+        reduce(getitem, parents, document),
+        data.draw(st.sampled_from([..., None, -1, 1e999, "x", [], {}, [[]]])),
+    )
+    parent.pop(last) if new is ... else parent.__setitem__(last, new)
+    (damaged := tmp_path_factory.getbasetemp() / "damaged.json").write_text(json.dumps(document))
+    try:
+        result = jaxirt.load(damaged)
+    except jaxirt.DataError as error:
+        assert str(damaged) in str(error)
+    else:
+        assert str(result)

@@ -1,0 +1,55 @@
+"""Sparse responses as many small dense tiles, which every dense kernel serves at a cost that follows the answers.
+
+A tile is B persons and the W items that any of them answered. `tiling` makes them.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ..numerics.blocks import zeros_like_result
+from .model import ABSENT, Data
+
+
+class Tiles(NamedTuple):
+    """T tiles of one width."""
+
+    columns: Array  # (T, W) items; spare places have I
+    persons: Array  # (T, B) rows; spare places have N, and no weight
+    data: Data  # with a leading axis of tiles
+
+
+class Tiled(NamedTuple):
+    parts: tuple[Tiles, ...]
+    weight: Array  # (N,)
+
+
+def summed(function: Callable[[Array, Data, Any], Any], data: Tiled, totals: Any) -> Any:
+    """`totals = function(columns, tile, totals)`, for every tile in turn."""
+    for part in data.parts:
+        totals = jax.lax.scan(lambda sums, own: (function(own.columns, own.data, sums), None), totals, part)[0]
+    return totals
+
+
+def by_person(function: Callable[[Any, Any, Data], Any], data: Data | Tiled) -> Any:
+    """The rows of `function(columns, persons, dense data)`, in the order of the persons."""
+    if isinstance(data, Data):
+        return function(slice(None), slice(None), data)
+    first = jax.tree.map(lambda array: array[0], data.parts[0])
+    blank = zeros_like_result(function, *first)
+    rows = jax.tree.map(lambda own: jnp.zeros((len(data.weight), *own.shape[1:]), own.dtype), blank)
+    for part in data.parts:
+        new = jax.lax.map(lambda own: function(*own), part)
+        rows = jax.tree.map(lambda old, own, at=part.persons: old.at[at].set(own, mode="drop"), rows, new)
+    return rows
+
+
+def items_of(items: Any, columns: Array | slice) -> Any:
+    """A tile's coefficients, from all the items' (..., I, K, m + 1). A spare place has only its first option."""
+    if isinstance(columns, slice):
+        return items
+    spare = jnp.zeros(items.shape[-1], items.dtype).at[-1].set(ABSENT)
+    return jnp.where((columns < items.shape[-3])[:, None, None], jnp.take(items, columns, -3, mode="clip"), spare)

@@ -1,0 +1,43 @@
+"""Refuse at once a job that would run out of memory. The estimates are of the main arrays, so they err low."""
+
+from .core.tiling import SIZES
+from .data.responses import Responses
+from .design import Design
+from .errors import DataError
+from .estimators.integrals import grids
+from .numerics.devices import accelerator_bytes, host_bytes
+
+_UNCHECKED = 2**28  # bytes that any machine has
+
+
+def check_fit(design: Design, responses: Responses, on_grid: bool, sparse: bool, matrix: bool) -> None:
+    """`sparse` is whether missing cells can be left out, and `matrix` whether the whole information is formed."""
+    (n_items, n_options), m = design.options.shape, len(design.factors)
+    cells, n_answers = len(responses) * n_items, n_items
+    if sparse and responses.is_sparse:
+        cells, n_answers = min(cells, SIZES[-1] * int(responses.lengths.sum())), int(responses.lengths.mean()) + 1
+    rules = grids((n_answers, n_options - 1, m + 1), 0) if on_grid else None
+    dense_advice = "Use fewer persons" if sparse else "Use fewer persons or, for sparse responses, the default fit"
+    _check(
+        {
+            dense_advice: 2 * cells * n_options,
+            "Use fewer items or factors": 16 * n_items * n_options * (len(rules[0].log_weights) if rules else 1),
+            "Pass se=False": 24 * (n_items * (n_options - 1) * (m + 1)) ** 2 * matrix,
+        }
+    )
+
+
+def check_sample(design: Design, responses: Responses, chains: int) -> None:
+    cells, n_options = len(responses) * len(design.items), design.options.shape[1]
+    _check(
+        {"Use fewer persons, or fit": 4 * cells * n_options**2, "Lower chains=": 4 * chains * cells * (n_options - 1)}
+    )
+
+
+def _check(parts: dict[str, int]) -> None:
+    """`parts` gives the bytes that each piece of advice would lower."""
+    if (needed := sum(parts.values())) > _UNCHECKED and needed > (available := accelerator_bytes() or host_bytes()):
+        raise DataError(
+            f"This job needs at least {needed / 2**30:,.1f} GB of memory, and there is {available / 2**30:,.1f} GB. "
+            f"{max(parts, key=parts.__getitem__)}."
+        )

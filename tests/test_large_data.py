@@ -1,0 +1,142 @@
+"""Sparse and wide data take other routes, which must end where the plain ones do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import binary, frame, nominal, values
+from scipy.sparse import csr_array
+
+import jaxirt
+from jaxirt import encoding, fitting, memory, preparation
+from jaxirt.core.tiling import tiled
+from jaxirt.data import reading, responses
+from jaxirt.samplers import roots
+
+
+def as_long(wide):
+    return wide.rename_axis("id").melt(var_name="item", value_name="resp", ignore_index=False).dropna().reset_index()
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_tiles_hold_every_answer_once_in_room_that_follows_their_number(seed, booklets):
+    generator = np.random.default_rng(seed)
+    n_forms, n_persons, n_items = (3, 3500, 60) if booklets else (400, 400, 3000)
+    forms = generator.random((n_forms, n_items)) < generator.pareto(3, (n_forms, 1)) * 10 / n_items + booklets / 5
+    codes = generator.integers(1, 4, (n_persons, n_items)) * forms[np.arange(n_persons) % n_forms]
+    wanted = generator.permuted(np.tile([1, 2, 3], (n_items, 1)), axis=1)[:, :2]
+    data, found = tiled(csr_array(codes), wanted), np.zeros((n_persons + 1, n_items + 1, 3))
+    for columns, persons, own in data.parts:
+        assert (own.answered is None) == booklets
+        chosen = own.chosen.reshape(*persons.shape, -1, 2)
+        answered = np.ones_like(chosen[..., 0]) if booklets else own.answered
+        np.add.at(found, (persons[:, :, None], columns[:, None]), np.concatenate([chosen, answered[..., None]], 3))
+    assert_array_equal(found[:-1, :-1], np.dstack([codes[:, :, None] == wanted, codes > 0]))
+    assert sum(part.data.chosen.size for part in data.parts) < 2 * 40 * np.count_nonzero(codes)
+
+
+@pytest.mark.parametrize("omitted", [0, 0.1], ids=["booklets", "with omissions"])
+def test_a_sparse_long_table_is_never_made_dense_and_gives_the_dense_results(omitted, monkeypatch):
+    wide = frame(nominal(9000, [3, 2] * 15, missing=omitted)).assign(easy=1.0)
+    wide = wide.mask((np.arange(31) - 4 * (np.arange(9000)[:, None] % 8)) % 31 >= 6)
+    wide.iloc[:300, :-1] = np.nan
+    dense = jaxirt.fit(wide, "nrm")
+    expected = [dense.score(wide, method) for method in ("eap", "map")]
+    monkeypatch.setattr(encoding, "LARGE", 0)
+    monkeypatch.setattr(reading, "_SPARSE", (0, 1))
+    monkeypatch.setattr(responses, "MAX_CELLS", 100_000)
+    monkeypatch.setattr(preparation, "sample_size", lambda *_, **__: 1000)
+    data = jaxirt.read(as_long(wide).sample(frac=1, random_state=0), items=list(wide))
+    fit = jaxirt.fit(data, "nrm")
+    assert fit.converged and fit.log_likelihood == pytest.approx(dense.log_likelihood, abs=1e-4)
+    assert_allclose(fit.parameters[["estimate", "se"]], dense.parameters[["estimate", "se"]], atol=2e-4)
+    order = data.persons.astype(int)
+    for method, scores in zip(("eap", "map"), expected, strict=True):
+        assert_allclose(fit.score(data, method), scores.loc[order], atol=1e-3)
+    drawn = (fit.plausible_values(data, 1, seed=1)["pv1"].to_numpy() - expected[0]["theta"][order]) / expected[0]["se"][
+        order
+    ]
+    assert drawn[drawn.index < 300].std() > 0.7  # they answered nothing that counts
+    assert abs(drawn.mean()) < 0.06 and abs(drawn.std() - 1) < 0.05
+    with pytest.raises(jaxirt.DataError, match="needs a cell for each pair"):
+        jaxirt.sample(data, "nrm")
+
+
+def test_sparse_booklets_with_no_link_are_said_to_have_no_common_scale(monkeypatch):
+    wide = frame(binary(4000, 12)[0]).mask(np.arange(12) // 4 != np.arange(4000)[:, None] % 3)
+    monkeypatch.setattr(encoding, "LARGE", 0)
+    design = jaxirt.design.design_for(data := jaxirt.read(wide), "2pl", 1)
+    assert "3 sets that no person links" in preparation.prepare(design, data, jaxirt.Priors(), True).notices[0]
+
+
+@pytest.fixture(scope="module")
+def benchmark():
+    """Few persons and many items, of which a tenth are step functions."""
+    cells, _, _, abilities = binary(128, 600, slope=1.5)
+    cells[:, :60] = abilities > np.linspace(-1, 1, 60)
+    return cells, (abilities[:, 0] - abilities.mean()) / abilities.std()
+
+
+def test_many_held_items_do_not_stretch_the_scale(benchmark):
+    cells, abilities = benchmark
+    fit = jaxirt.fit(cells, se=False)
+    scores = fit.score(cells)
+    assert fit.converged and (values(fit, "slope", "status")[:60] == "regularised").mean() > 0.5
+    assert abs(scores["theta"].mean()) < 0.01 and abs(scores["theta"].std(ddof=0) - 1) < 0.01
+    assert np.corrcoef(scores["theta"], abilities)[0, 1] > 0.99
+
+
+def test_standard_errors_without_the_whole_matrix_match_those_with_it(monkeypatch):
+    cells = binary(128, 600, slope=1.0)[0]
+    exact = jaxirt.fit(cells).parameters["se"]
+    monkeypatch.setattr(fitting, "_WIDE", 0)
+    ratio = jaxirt.fit(cells).parameters["se"] / exact
+    assert ratio.between(0.97, 1.03).all() and 0 < abs(ratio.mean() - 1) < 0.003
+
+
+def test_the_sampler_for_many_items_draws_from_the_same_posterior(monkeypatch):
+    cells = binary(128, 40)[0]
+    dense = jaxirt.sample(cells, chains=2, seed=1).parameters.query("parameter != 'difficulty'")
+    monkeypatch.setattr(roots, "MOST_DENSE", 0)
+    other = jaxirt.sample(cells, chains=2, seed=2).parameters.query("parameter != 'difficulty'")
+    error = np.hypot(*(each["se"] / each["ess_bulk"] ** 0.5 for each in (dense, other)))
+    assert other["ess_bulk"].min() > 400 and ((dense["estimate"] - other["estimate"]).abs() < 4 * error).all()
+    assert (other["se"] / dense["se"]).mean() == pytest.approx(1, abs=0.02)
+
+
+def test_a_job_too_large_for_memory_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr(memory, "host_bytes", lambda: 2**30)
+    cells = np.resize([[0], [1]], (20, 1)) + np.zeros((20, 5000), np.int8)
+    with pytest.raises(
+        jaxirt.DataError, match=r"needs at least [\d.]+ GB of memory, and there is 1\.0 GB\. Lower chains="
+    ):
+        jaxirt.sample(cells, chains=4000, draws=8)
+    with pytest.raises(jaxirt.DataError, match="Use fewer items or factors"):
+        jaxirt.fit(cells, factors=3)
+
+
+def test_two_hundred_small_samples_all_end_converged_and_finite():
+    study = jaxirt.replicate(jaxirt.random_items(10), 50, 200, seed=1)
+    table = study.estimates.query("status != 'not estimable' and parameter != 'difficulty'")
+    assert study.fits["converged"].all() and np.isfinite(table[["estimate", "se"]]).all(axis=None)
+    held = table.query("status == 'regularised'")
+    assert len(held) and all(
+        f"'{item}'" in study.fits["notices"][n] for n, item in held[["replication", "item"]].values
+    )
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 10**6))
+def test_order_labels_and_layout_never_change_the_fit(seed):
+    generator, wide = np.random.default_rng(seed), frame(nominal(400, [2, 3, 4, 3], missing=0.1))
+    names = generator.permutation(list("ABCD"))
+    keyed = jaxirt.fit(jaxirt.read(wide, key=1), "nrm").parameters
+    moved = wide.map(lambda code: names[int(code)], na_action="ignore").sample(frac=1, random_state=generator)
+    moved = moved.sample(frac=1, axis=1, random_state=generator)
+    keyed["category"] = names[keyed["category"].astype(int)]
+    for table in (moved, as_long(moved).sample(frac=1, random_state=generator)):
+        both = pd.merge(keyed, jaxirt.fit(jaxirt.read(table, key=names[1]), "nrm").parameters, on=list(keyed)[:3])
+        assert len(both) == 24
+        assert_allclose(both[["estimate_x", "se_x"]], both[["estimate_y", "se_y"]], atol=1e-3)
