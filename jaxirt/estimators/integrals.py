@@ -29,7 +29,7 @@ def twin_rules(model: Model, n_answers: int, level: int) -> tuple[Unplaced, Unpl
     if model.bifactor:
         groups, general = groups_of(model.free[:, 0, :-1]), grids((n_answers, n_logits, 2), level)
         specific = short_rules(typical_width((groups.members.shape[1], n_logits, 2)), level)
-        if general is None or len(general[0].log_weights) * len(specific[0].log_weights) > _MOST_BIFACTOR_NODES:
+        if general is None or (level and general[0].nodes.size * specific[0].nodes.size > _MOST_BIFACTOR_NODES):
             return None
         return Bifactor(groups, general[0], specific[0]), Bifactor(groups, general[1], specific[1])
     if m <= MAX_DIMENSIONS:
