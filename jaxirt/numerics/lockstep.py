@@ -48,8 +48,11 @@ class _Call(NamedTuple):
 class Kernel:
     """A jitted function whose first `static` arguments are static. Outside `together` it is nothing more."""
 
-    def __init__(self, function: Callable[..., Any], static: int) -> None:
-        self.jitted, self.static = jax.jit(function, static_argnums=range(static)), static
+    def __init__(self, function: Callable[..., Any], static: int, compiler_options: dict | None = None) -> None:
+        self.jitted, self.static = (
+            jax.jit(function, static_argnums=range(static), compiler_options=compiler_options),
+            static,
+        )
 
     def __call__(self, *arguments: Any) -> Any:
         if (lane := getcurrent()).__class__ is not _Lane:

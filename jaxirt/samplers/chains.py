@@ -18,7 +18,7 @@ from jax import Array
 from ..errors import DataError
 from ..numerics.blocks import zeros_like_result
 from ..numerics.devices import host_threads, over_devices
-from ..numerics.lockstep import batchable, fetched, in_lockstep
+from ..numerics.lockstep import Kernel, batchable, fetched, in_lockstep
 from ..numerics.random import fast_key
 from ..runtime import precise
 from . import Sampler
@@ -85,6 +85,10 @@ def sharded_stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: t
     return over_devices(partial(stretch, sampler, symmetry), shared, own)
 
 
+# In jax 0.10, XLA's YNN fusions corrupt memory on a CPU when a batch is one chain with several factors.
+_unfused_stretch = Kernel(stretch.jitted.__wrapped__, 2, {"xla_cpu_experimental_ynn_fusion_type": ""})  # type: ignore[attr-defined]
+
+
 def _joined(parts: Sequence, axis: int) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves, axis), *parts)
 
@@ -112,6 +116,9 @@ class Run:
         share = -(-chains // (devices * threads)) * devices
         self._groups = np.resize(np.arange(chains), (-(-chains // share), share))
         self._stretch: Callable = sharded_stretch if devices > 1 else stretch
+        lone = share == jax.local_device_count() == 1 and target.model.n_factors > 1
+        if lone and jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu":
+            self._stretch = _unfused_stretch
 
     def warm_up(self, approximation: Approximation, count: int) -> None:
         generators = (np.random.default_rng([self.seed, 3, chain]) for chain in range(self.chains))
