@@ -1,8 +1,8 @@
 """Responses as small integer codes, with the labels and names that give them meaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,11 @@ UNNAMED = "the array"
 """The source of responses whose items are known only by position."""
 
 
+class Groups(NamedTuple):
+    names: tuple[str, ...]  # the reference first
+    codes: np.ndarray  # (N,) each person's position in `names`
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Responses:
     """What `read` and `simulate` return."""
@@ -29,9 +34,13 @@ class Responses:
     source: str  # what to call them in a message
     ids: "pd.Index | None" = None
     lines: np.ndarray | None = None  # (N,) where each person is in the file
-    key: tuple[str, ...] | None = None  # each item's correct label
+    key: tuple[str, ...] | None = None  # each item's correct label, or "" where it has none
     abilities: np.ndarray | None = None  # the true ones of simulated persons, (N,) or (N, m)
     seed: int | None = None  # of a simulation
+    groups: Groups | None = None
+    weights: np.ndarray | None = None  # (N,) sampling weights
+    covariates: dict[str, np.ndarray] | None = None  # each (N,): floats, or text in an object array
+    ordered: bool = False  # the user gave the order of `labels`
 
     def __len__(self) -> int:
         return self.cells.shape[0]
@@ -93,6 +102,17 @@ class Responses:
             bytewise = hits[:whole].reshape(255, -1).sum(axis=0, dtype=np.uint8).reshape(-1, len(self.items))
             counts[:, code] = bytewise.sum(axis=0, dtype=int) + hits[whole:].sum(axis=0, dtype=int)
         return counts
+
+    def take(self, rows: np.ndarray) -> "Responses":
+        """Some of the persons, by position or by mask. They keep their IDs or row numbers."""
+        arrays = {name: getattr(self, name) for name in ("cells", "lines", "abilities", "weights")}
+        return replace(
+            self,
+            **{name: array[rows] for name, array in arrays.items() if array is not None},
+            ids=self.persons[rows],
+            groups=self.groups and self.groups._replace(codes=self.groups.codes[rows]),
+            covariates=self.covariates and {name: values[rows] for name, values in self.covariates.items()},
+        )
 
     def locate(self, item: int, code: int) -> str:
         """Where a label first occurs on an item, for a message."""
