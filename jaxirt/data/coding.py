@@ -17,15 +17,20 @@ def code_cells(cells: np.ndarray, missing: Collection[str]) -> tuple[np.ndarray,
         return cells.astype(np.int8, order="C"), ("False", "True")
     small = _small_integers(cells) if cells.dtype.kind in "iuf" else None
     if small is None:
-        import pandas as pd
-
-        try:
-            raw, values = pd.factorize(cells.ravel())
-        except TypeError as error:
-            raise DataError(f"Each cell of the data must hold one answer ({error}).") from None
-        return merged(raw.reshape(cells.shape), values, missing)
-    names = tuple(map(str, range(small.max() + 1)))
+        return merged(*distinct(cells, "the data"), missing)
+    names = tuple(map(str, range(small.max(initial=MISSING) + 1)))
     return (small, names) if set(missing).isdisjoint(names) else merged(small, names, missing)
+
+
+def distinct(cells: np.ndarray, title: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's position among the different values, or -1 for NaN and None; and those values."""
+    import pandas as pd
+
+    try:
+        raw, values = pd.factorize(cells.ravel())
+    except TypeError as error:
+        raise DataError(f"Each cell of {title} must hold one value ({error}).") from None
+    return raw.reshape(cells.shape), values
 
 
 def _small_integers(cells: np.ndarray) -> np.ndarray | None:

@@ -4,7 +4,7 @@ import json
 import re
 import warnings
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -20,15 +20,17 @@ if TYPE_CHECKING:
 
 LONG = ("id", "item", "resp")
 """The columns of a long table in the Item Response Warehouse."""
+EXCEL = (".xlsx", ".xlsm")
 
 
 class Columns(NamedTuple):
     frame: "pd.DataFrame"
     lines: np.ndarray | None = None  # (rows,) line numbers
     indexed: bool = False  # whether the first column is a stored index
+    value_labels: Callable[[str], Mapping] | None = None  # what a column's codes stand for
 
 
-def read_format(path: Path) -> Sheet | Columns:
+def read_format(path: Path, sheet: object = None) -> Sheet | Columns:
     """The table in a file whose extension is one of `FORMATS`."""
     kind, reader = FORMATS[path.suffix.lower()]
     try:
@@ -36,7 +38,7 @@ def read_format(path: Path) -> Sheet | Columns:
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
     try:
-        return reader(path)
+        return reader(path) if sheet is None else _excel(path, sheet)
     except (DataError, ImportError):
         raise
     except Exception as error:  # on a damaged file, these libraries raise whatever their parser ran into
@@ -46,18 +48,15 @@ def read_format(path: Path) -> Sheet | Columns:
         ) from None
 
 
-def _excel(path: Path) -> Sheet:
-    sheets = _sheets(path, computed=False)
+def _excel(path: Path, sheet: object = None) -> Sheet:
+    sheets = _sheets(path, sheet, computed=False)
     if len(sheets) > 1:
-        raise DataError(
-            f"{path} has several sheets: {listing(sheets)}. Hide or remove all but one, "
-            "or pass pandas.read_excel(path, sheet_name, dtype=str)."
-        )
+        raise DataError(f"{path} has several sheets: {listing(sheets)}. Choose one with sheet=.")
     if not sheets:
-        raise DataError(f"{path} is empty.")
+        raise DataError(f"{path} is empty." if sheet is None else f"{path}: sheet={sheet!r} is empty.")
     ((name, cells),) = sheets.items()
     if formulas := [(r, c) for r, row in enumerate(cells) for c, cell in enumerate(row) if cell.data_type == "f"]:
-        written, cells = cells, _sheets(path, computed=True)[name]
+        written, cells = cells, _sheets(path, name, computed=True)[name]
         for r, c in formulas:
             if cells[r][c].value is None and cells[r][c].data_type == "n":  # a result of "" has the type "str"
                 raise DataError(
@@ -74,18 +73,31 @@ def _excel(path: Path) -> Sheet:
     return under_header(path, rows, list(range(top + 1, top + 1 + len(rows))))
 
 
-def _sheets(path: Path, computed: bool) -> dict[str, list[tuple]]:
-    """The cells of each visible sheet that holds any. Unlike calamine, openpyxl tells their formats and formulas."""
+def _sheets(path: Path, wanted: object, computed: bool) -> dict[str, list[tuple]]:
+    """The cells of the candidate sheets that hold any. Unlike calamine, openpyxl tells their formats and formulas."""
     openpyxl, sheets = extra("openpyxl", "files"), {}
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions that it would lose on saving
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=computed)) as book:
-            for sheet in (sheet for sheet in book.worksheets if sheet.sheet_state == "visible"):
+            for sheet in _candidates(path, book.worksheets, wanted):
                 sheet.reset_dimensions()  # some programs declare too few rows
                 cells = list(sheet.rows)
                 if computed or any(cell.value is not None for row in cells for cell in row):
                     sheets[sheet.title] = cells
     return sheets
+
+
+def _candidates(path: Path, sheets: list, wanted: object) -> list:
+    """The sheet of this name or number, or else all that are visible. Numbers count the tabs that the user sees."""
+    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"]
+    if wanted is None:
+        return visible
+    named = [sheet for sheet in sheets if text(sheet.title).casefold() == text(wanted).casefold()]
+    numbered = [sheet for number, sheet in enumerate(visible, 1) if str(number) == text(wanted)]
+    if not named + numbered:
+        titles = listing(sheet.title for sheet in visible)
+        raise DataError(f"sheet={wanted!r}: {path} has only {titles}. Give a name, or a number from 1.")
+    return (named + numbered if isinstance(wanted, str) else numbered + named)[:1]
 
 
 def _shown(cell: Any) -> str:
@@ -100,14 +112,23 @@ def _shown(cell: Any) -> str:
 
 def _spss(path: Path) -> Columns:
     # Codes, not value labels, which may differ between items. With user_missing=False, declared codes become NaN.
-    frame, _ = extra("pyreadstat", "files").read_sav(path, apply_value_formats=False, user_missing=False)
-    return Columns(frame)
+    frame, about = extra("pyreadstat", "files").read_sav(path, apply_value_formats=False, user_missing=False)
+    return Columns(frame, value_labels=lambda name: about.variable_value_labels.get(name, {}))
 
 
 def _stata(path: Path) -> Columns:
     import pandas as pd
 
-    return Columns(pd.read_stata(path, convert_categoricals=False, convert_missing=False, convert_dates=False))
+    frame = pd.read_stata(path, convert_categoricals=False, convert_missing=False, convert_dates=False)
+
+    def value_labels(name: str) -> Mapping:
+        try:
+            labelled = pd.read_stata(path, columns=[name], convert_dates=False)[name]
+        except ValueError:  # two codes have one label
+            return {}
+        return {code: shown for code, shown in zip(frame[name], labelled, strict=True) if isinstance(shown, str)}
+
+    return Columns(frame, value_labels=value_labels)
 
 
 def _parquet(path: Path) -> Columns:
@@ -167,7 +188,7 @@ def _subject(line: str, place: str) -> tuple[str, tuple[tuple[str, object], ...]
 
 
 FORMATS: dict[str, tuple[str, Callable[[Path], Sheet | Columns]]] = {
-    **dict.fromkeys([".xlsx", ".xlsm"], ("an Excel workbook", _excel)),
+    **dict.fromkeys(EXCEL, ("an Excel workbook", _excel)),
     **dict.fromkeys([".sav", ".zsav"], ("an SPSS file", _spss)),
     ".dta": ("a Stata file", _stata),
     **dict.fromkeys([".parquet", ".pq"], ("a Parquet file", _parquet)),

@@ -40,7 +40,7 @@ class Responses:
     groups: Groups | None = None
     weights: np.ndarray | None = None  # (N,) sampling weights
     covariates: dict[str, np.ndarray] | None = None  # each (N,): floats, or text in an object array
-    ordered: bool = False  # the user gave the order of `labels`
+    order: tuple[str, ...] = ()  # the labels that the user ranked, lowest first; `labels` begins with those it has
 
     def __len__(self) -> int:
         return self.cells.shape[0]
@@ -114,15 +114,39 @@ class Responses:
             covariates=self.covariates and {name: values[rows] for name, values in self.covariates.items()},
         )
 
+    def select(self, columns: list[int]) -> "Responses":
+        """Some of the items, by position."""
+        cells = (
+            self.cells.take(columns, 1)
+            if isinstance(self.cells, np.ndarray)
+            else self.cells[:, columns].sorted_indices()
+        )
+        key = tuple(self.key[column] for column in columns) if self.key else ()
+        return replace(
+            self, cells=cells, items=tuple(self.items[column] for column in columns), key=key if any(key) else None
+        )
+
+    def with_labels(self, labels: list[str]) -> "Responses":
+        """Recoded for another order of the labels. Answers with a label that is left out become missing."""
+        position = {name: code for code, name in enumerate(labels)}
+        recode = np.array([*(position.get(name, MISSING) for name in self.labels), MISSING], self.cells.dtype)
+        if isinstance(self.cells, np.ndarray):
+            return replace(self, cells=recode[self.cells], labels=tuple(labels))
+        cells = self.cells.copy()
+        cells.data = recode[cells.data - 1] + 1
+        cells.eliminate_zeros()
+        return replace(self, cells=cells, labels=tuple(labels))
+
     def locate(self, item: int, code: int) -> str:
         """Where a label first occurs on an item, for a message."""
         column = self.cells[:, item] if isinstance(self.cells, np.ndarray) else self.cells[:, [item]].toarray() - 1
-        row = int(np.argmax(column == code))
+        return f"{self.source}, {self.place(int(np.argmax(column == code)))}, column {self.items[item]!r}"
+
+    def place(self, row: int) -> str:
+        """Where a person is, for a message."""
         if self.lines is not None:
-            place = f"line {self.lines[row]}"
-        else:
-            place = f"row {row}" if self.ids is None else f"row {str(self.ids[row])!r}"
-        return f"{self.source}, {place}, column {self.items[item]!r}"
+            return f"line {self.lines[row]}"
+        return f"row {row}" if self.ids is None else f"row {str(self.ids[row])!r}"
 
     def to_frame(self) -> "pd.DataFrame":
         """A row for each person and a column for each item. Labels that are all numbers come back as numbers."""
@@ -138,9 +162,18 @@ class Responses:
 
     def __repr__(self) -> str:
         used = [name for name, count in zip(self.labels, self.counts.sum(axis=0), strict=True) if count]
-        return (
-            f"Responses of {len(self):,} persons to {len(self.items):,} items, from {self.source}\n"
-            f"Items: {listing(self.items)}\n"
+        lines = [
+            f"Responses of {len(self):,} persons to {len(self.items):,} items, from {self.source}",
+            f"Items: {listing(self.items)}",
             f"Labels: {listing(used)}{', with a key' if self.key else ''}; "
-            f"{1 - self.counts.sum() / (len(self) * len(self.items)):.1%} of cells are missing"
-        )
+            f"{1 - self.counts.sum() / (len(self) * len(self.items)):.1%} of cells are missing",
+        ]
+        if self.order:
+            lines.append(f"Order, from lowest: {listing(self.order)}")
+        if self.groups:
+            lines.append(f"Groups, the reference first: {listing(self.groups.names)}")
+        if self.weights is not None:
+            lines.append(f"Weights: {self.weights.min():g} to {self.weights.max():g}, sum {self.weights.sum():g}")
+        if self.covariates:
+            lines.append(f"Covariates: {listing(self.covariates)}")
+        return "\n".join(lines)

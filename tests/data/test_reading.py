@@ -114,7 +114,7 @@ def test_a_long_table_reads_like_the_wide_one(read):
         (CLEAN, {"id": "name"}, "no column 'name'"),
         (CLEAN, {"id": "q1"}, "the ID '1' is on more than one row"),
         (CLEAN, {"id": "q2"}, "line 3: column 'q2' is empty"),
-        (CLEAN, {"key": {"q1": 1, "q2": 0}}, "no label for 'q3'"),
+        (CLEAN, {"key": {"Q1": 1, "Q2": 0}}, "no label for 'q1', 'q2', 'q3'"),
         (CLEAN, {"key": [1, 0]}, "2 labels for 3 items"),
         ("id,item,resp\na,q1,0\na,q2,1\na,q1,1\n", {}, "line 2 and line 4: person 'a' answers item 'q1' twice"),
     ],
