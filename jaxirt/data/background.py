@@ -17,6 +17,7 @@ MAX_GROUPS = 1_000
 MAX_LEVELS = 100
 _NUMBER = re.compile(r"[+-]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[+-]?[0-9]+)?|inf)")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
+_GROUPED = re.compile(r"[+-]?[0-9]{1,3}([.,'\s][0-9]{3})+([.,][0-9]+)?")
 
 
 class Background(NamedTuple):
@@ -149,7 +150,7 @@ def _array(title: str, given: Any) -> np.ndarray:
     if isinstance(given, Set):
         raise DataError(f"{title} must be in the order of the persons, and a set has no order.")
     if np.ma.is_masked(given):
-        return np.where(given.mask, None, given)  # type: ignore[call-overload]
+        return np.array(given.tolist(), object)
     return np.asarray(given) if hasattr(given, "__array__") else np.array(list(given), object)
 
 
@@ -213,6 +214,8 @@ def _natural(name: str) -> tuple:
 def _levels(column: _Column, most: int, advice: str) -> Groups:
     """The different labels in order, and each person's; -1 for a blank."""
     codes, labels = merged(*distinct(column.cells, column.title), ())
+    broken = [code for code, name in enumerate(labels) if "\n" in name]
+    column.require(~np.isin(codes, broken), "runs over several lines. Look for a stray quote.")
     own = np.nan_to_num(column.by_person(np.where(codes == MISSING, np.nan, codes)), nan=MISSING).astype(int)
     used = np.unique(own[own != MISSING])
     if len(used) > most:
@@ -256,6 +259,9 @@ def _numbers(column: _Column) -> tuple[np.ndarray, np.ndarray]:
     commas = [code for code, name in enumerate(written) if "," in name and _NUMBER.fullmatch(name)]
     if all(_THOUSANDS.fullmatch(written[code]) for code in commas):
         column.require(~np.isin(codes, commas), "may have a decimal comma or a thousands comma. Use a point, or none.")
+    grouped = [bool(_GROUPED.fullmatch(name)) for name in written] & (np.isnan(numbers) | bool(commas))
+    grouped[commas] = False  # which leaves 1,200.5, and 1.200 beside decimal commas
+    column.require(~grouped[codes], "seems to have a thousands separator. Write numbers without them.")
     return numbers[codes], (np.isnan(numbers) & [name not in BLANKS for name in written])[codes]
 
 

@@ -70,7 +70,7 @@ def _excel(path: Path, sheet: object = None) -> Sheet:
     width = max((index + 1 for row in rows for index, cell in enumerate(row) if cell), default=0)
     left = next((index for index in range(width) if any("".join(row[index : index + 1]) for row in rows)), 0)
     rows = [(row + [""] * width)[left:width] for row in rows[top:]]
-    return under_header(path, rows, list(range(top + 1, top + 1 + len(rows))))
+    return under_header(path, enumerate(rows, top + 1))
 
 
 def _sheets(path: Path, wanted: object, computed: bool) -> dict[str, list[tuple]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
+from unicodedata import normalize
 
 _NUMBER = re.compile(r"[+-]?[0-9]+(\.[0-9]*|,0+)?([eE][+-][0-9]{1,2})?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -40,7 +41,7 @@ def label(value: object) -> str:
 @lru_cache(maxsize=4096)
 def identity(name: str) -> str:
     """Equal for two labels exactly when they are one option."""
-    folded = label(name).casefold()
+    folded = normalize("NFC", label(name).casefold())  # an accent may be stored apart from its letter
     return _TRUTH.get(folded, folded)
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _SPARSE = 2**20, 0.1  # a long table with more cells than this, and a smaller share of them filled, is kept sparse
 _MAX_COUNTS = 50_000_000  # items times distinct labels
+_FORMULA_ERRORS = {"#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"}
 
 
 def read(
@@ -220,6 +221,10 @@ def _check_labels(data: Responses, table: Table) -> None:
     if table.lines is not None and (broken := [code for code, name in enumerate(data.labels) if "\n" in name]):
         place = data.locate(int(data.counts[:, broken[0]].argmax()), broken[0])
         raise DataError(f"{place}: the answer runs over several lines. Look for a stray quote.")
+    for code in (code for code, name in enumerate(data.labels) if name in _FORMULA_ERRORS):
+        if data.counts[:, code].any():
+            place, name = data.locate(int(data.counts[:, code].argmax()), code), data.labels[code]
+            raise DataError(f"{place}: {name} is a formula's error. Correct it, or pass missing=[{name!r}].")
 
 
 def _refuse_ids(data: Responses) -> None:

@@ -66,6 +66,12 @@ def read_fixed_width(path: Path, key: str, id: str | None) -> Sheet | None:
             "responses do not begin there after a space. Check the key's length, and that the lines are aligned. "
             "If the ID runs straight into the responses, give it a name with id=."
         )
+    longest = [number for number, line in numbered.items() if len(line) >= start + n_items]
+    if not gap and 2 * len(longest) < len(lines):  # one stray character would shift everyone's answers
+        raise DataError(
+            f"{path}, line {longest[0]} is longer than most, so it is unclear where the IDs end. "
+            "Correct it, or fill the shorter lines with spaces or '.'."
+        )
     table = np.column_stack([np.array(ids, object), cells])
     return Sheet([id or "", *item_names(n_items)], table, np.array(list(numbered)))
 

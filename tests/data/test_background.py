@@ -95,6 +95,10 @@ def test_groups_are_sorted_by_value_and_missing_codes_do_not_apply(read):
     assert (names, codes.tolist()) == (("10", "2", "9"), [0, 2, 2, 1])
 
 
+def test_an_accent_is_one_letter_however_it_is_stored():
+    assert len(jaxirt.read(np.eye(2), group=["Qu\u00e9bec", "Que\u0301bec"]).groups.names) == 1
+
+
 def test_a_person_with_no_answers_may_have_blanks(read):
     data = read("g,w,x,q\nA,1,2,0\nB,2,4,1\n,,,\n", group="g", reference="B", weights="w", covariates="x")
     assert (data.groups.codes[2], data.weights[2], data.covariates["x"][2]) == (0, 0, 3)
@@ -120,6 +124,9 @@ def test_value_labels_name_groups_and_levels(tmp_path, kind, write):
         (["900", "1,234"], {"weights": "x"}, "line 3.*decimal comma or a thousands"),
         (["900", "1,234", "2,000"], {"covariates": "x"}, "line 3.*decimal comma or a thousands"),
         (["2,000", "900"], {"covariates": "x"}, "line 2.*decimal comma or a thousands"),
+        (["1,200.5", "3,100.0"], {"covariates": "x"}, "line 2.*thousands separator"),
+        (["0,5", "1.200"], {"weights": "x"}, "line 3.*thousands separator"),
+        (["A", '"B', 'A"'], {"group": "x"}, "column 'x'.*stray quote"),
         (["1", "2", "old"], {"covariates": "x"}, "line 4, column 'x': 'old' is not a finite number"),
         (range(1001), {"group": "x"}, "column 'x': 1,001 different values"),
         ([f"s{n}" for n in range(101)], {"covariates": "x"}, "column 'x': 101 different values"),

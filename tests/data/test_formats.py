@@ -68,6 +68,11 @@ def test_a_workbook_as_people_lay_it_out(check, folder):
     book.save(path)
     with pytest.raises(jaxirt.DataError, match="several sheets: 'Sheet', 'Notes'"):
         jaxirt.read(path)
+    for sheet in (1, "1", "sheet"):
+        check(path, id="id", sheet=sheet)
+    for sheet, message in [(0, "number from 1"), ("Data", "has only 'Sheet', 'Notes'"), (2, "header but no rows")]:
+        with pytest.raises(jaxirt.DataError, match=message):
+            jaxirt.read(path, sheet=sheet)
     notes.sheet_state, book.active["C4"] = "hidden", "=1-1"
     book.save(path)
     with pytest.raises(jaxirt.DataError, match="cell C4: the formula has no stored result"):
@@ -118,6 +123,7 @@ def test_a_subject_with_no_responses_keeps_their_row(folder):
     [
         ("a.dat", "007 011\n008 1 0\n010 100\n", {}),
         ("a.txt", "007  011\r\n008  1.0\r\n\r\n010  100", {}),
+        ("a.dat", "007 011\n008 1 0\n010 100\n\x1a", {}),
         ("a.dat", "007011\n0081 0\n010100\n", {"id": "who"}),
         ("a.csv", "who,answers\n007,011\n008,1 0\n010,100\n", {"id": "who"}),
     ],
@@ -134,6 +140,12 @@ def test_blanks_at_either_end_of_a_string_keep_their_place(folder):
         data = jaxirt.read(source, key="ABDC")
         assert data.codes.tolist() == [[0, 1, 3, 2], [-1, 1, 3, 3], [0, 1, -1, -1]]
         assert data.key == tuple("ABDC")
+
+
+def test_one_long_line_does_not_shift_the_answers_of_the_others(folder):
+    (folder / "long.dat").write_text("007ABDC\n008ABDDA\n009ABDD\n")
+    with pytest.raises(jaxirt.DataError, match="line 2 is longer than most"):
+        jaxirt.read(folder / "long.dat", key="ABDC", id="who")
 
 
 def test_a_key_is_one_label_where_it_is_an_answer(folder):
@@ -191,6 +203,8 @@ ARGUMENTS = st.fixed_dictionaries(
     optional={
         "key": st.sampled_from(["A", "AB", "011"]),
         "id": st.just("A"),
+        "group": st.just("B"),
+        "order": st.just(["B", "A"]),
         "items": st.sampled_from(["B", ["A", "B"]]),
     },
 )

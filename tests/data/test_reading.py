@@ -108,6 +108,7 @@ def test_a_long_table_reads_like_the_wide_one(read):
         ("q1,q2,\nA,B,late\nC,A,ok\n", {}, "column 3 has no name"),
         (CLEAN + '0,1,"1\n1,1,1\n', {"key": 1}, "after line 4.*never closed"),
         (CLEAN + '0,1,"1\n1,1,1"\n', {"key": 1}, "column 'q3': the answer runs over several lines"),
+        (CLEAN + "0,#REF!,1\n", {"key": 1}, "line 5, column 'q2': #REF! is a formula's error"),
         ("id,q1\na,1\n", {"key": 1}, "id='id'"),
         (CLEAN, {"missing": "9,99"}, "list of codes"),
         (CLEAN, {"missing": {"q1": 9}}, "list of codes"),
