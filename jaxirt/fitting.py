@@ -64,7 +64,7 @@ def fit(
     with precise():
         result = fitted(design, responses, settings, known)
     announce(result.notices)
-    return result
+    return replace(result, responses=responses)
 
 
 class Fitting(NamedTuple):

@@ -2,22 +2,32 @@
 
 import html
 import os
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ..core.integration import Banks
-from ..core.model import ABSENT
+from ..core.model import ABSENT, logits
+from ..data.labels import identity
 from ..data.reading import read
+from ..data.responses import Responses
 from ..design import Design
-from ..errors import announce, whole_number
+from ..errors import DataError, announce, whole_number
+from ..families import Family
 from ..runtime import precise, settled_seed
 from . import saving, scores, summary, table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+@partial(jax.jit, static_argnums=0)
+def _curves(family: Family, items: jax.Array, abilities: jax.Array) -> jax.Array:
+    return jnp.exp(family.log_probabilities(logits(items, abilities)))
 
 
 class Arrays(NamedTuple):
@@ -32,6 +42,7 @@ class Calibration:
     columns: dict[str, np.ndarray]  # of the parameter table, less its labels
     direction: str = "the parameters given"
     notices: tuple[str, ...] = ()
+    responses: Responses | None = field(default=None, metadata={"saved": False})  # from which it was estimated
 
     @staticmethod
     def given(design: Design, reported: np.ndarray, scale: table.Scale) -> "Calibration":
@@ -61,6 +72,27 @@ class Calibration:
         items[..., :-1] *= scale.sd
         items[..., ~(self.design.options[:, 1:] & active[:, None]), :] = [0] * len(self.design.factors) + [ABSENT]
         return items
+
+    def curves(self, z: np.ndarray) -> np.ndarray:
+        """Each option's probability (I, C, points) at standardised abilities (m, points)."""
+        with precise():
+            return np.asarray(_curves(self.design.family, self.arrays.items, np.asarray(z, float)))
+
+    @cached_property
+    def option_values(self) -> np.ndarray:
+        """(I, C): each option's score. It is NaN on a nominal item with no key."""
+        design = self.design
+        values = design.options * np.arange(design.options.shape[1], dtype=float)
+        for item in range(0 if design.family.binary else len(values)):
+            own, correct = design.labels[item], design.correct and design.correct[item]
+            values[item, : len(own)] = [identity(name) == identity(correct) if correct else np.nan for name in own]
+        return values
+
+    def responses_for(self, data: Any = None) -> Responses:
+        """`data`, or else the responses from which this was estimated."""
+        if data is None and self.responses is None:
+            raise DataError("This calibration holds no responses, since they are never saved. Pass them as data=.")
+        return read(self.responses if data is None else data)
 
     def _banks(self, count: int) -> Banks:
         """`count` sets of item parameters. Here they are taken as known, so all are the same."""

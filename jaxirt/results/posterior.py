@@ -48,7 +48,6 @@ class Posterior(Calibration):
     persons: "pd.Index"
     interrupted: bool = False
     run: dict[str, Any] = field(default_factory=dict)  # the settings and the chains' state, to go on from
-    responses: Responses | None = field(default=None, metadata={"saved": False})
 
     def __post_init__(self) -> None:
         """What `load` needs in order to refuse a damaged file."""

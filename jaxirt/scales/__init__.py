@@ -1,0 +1,1 @@
+"""What a calibration says about its scale, and ways to move it."""
