@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .checking.residuals import person_fit as person_fit
     from .checking.residuals import q3 as q3
     from .core.priors import LKJ as LKJ
+    from .core.priors import Beta as Beta
     from .core.priors import HalfNormal as HalfNormal
     from .core.priors import LogNormal as LogNormal
     from .core.priors import Normal as Normal
@@ -50,7 +51,7 @@ if TYPE_CHECKING:
     from .studies.study import Study as Study
     from .study_file import read_study as read_study
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _EXPORTS = {
     "checking.classical": "item_statistics",
@@ -66,7 +67,7 @@ _EXPORTS = {
     "scales.precision": "information reliability test_information",
     "scales.rotation": "rotate",
     "scales.sum_scores": "sum_scores",
-    "core.priors": "LKJ HalfNormal LogNormal Normal PooledNormal Priors",
+    "core.priors": "LKJ Beta HalfNormal LogNormal Normal PooledNormal Priors",
     "data.reading": "read",
     "data.responses": "Responses",
     "errors": "DataError Notice",

@@ -1,4 +1,4 @@
-"""The labelled description of a test: its items, their options and its factors."""
+"""The labelled description of a test: its items, their models and options, its factors, and its population."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -7,10 +7,12 @@ from itertools import compress
 
 import numpy as np
 
-from .data.labels import as_list, identity, in_order, text
+from .core.layout import Layout, layout_of
+from .data.labels import as_list, identity, in_order, is_number, text
 from .data.responses import Responses
 from .errors import DataError, choice, listing, whole_number
 from .families import FAMILIES, Family
+from .numerics.quadrature import MAX_DIMENSIONS
 
 MAX_OPTIONS = 50
 MAX_FACTORS = 20
@@ -18,25 +20,65 @@ _WRONG_AND_RIGHT = (
     *[("0", "1"), ("1", "2"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t")],
     *[("incorrect", "correct"), ("wrong", "right"), ("wrong", "correct"), ("fail", "pass")],
 )
+_MISSING_CODES = {9, 77, 88, 97, 98, 99, 997, 998, 999, 9999, -1, -7, -8, -9, -77, -88, -98, -99, -999, -9999}
 
 Names = tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    model: str
+    model: str | Names  # one for all, or each item's
     items: Names
-    labels: tuple[Names, ...]  # that each item accepts; a nominal item's are its options
-    correct: Names | None  # each item's right label; None for nominal items with no key
+    labels: tuple[Names, ...]  # that each item accepts; unless it is binary, they are its options
+    correct: Names | None  # each item's right label, or ""; None if no item has one
     factors: Names
     loads: np.ndarray  # (I, m) which factors each item measures
     keyed: bool = False  # `correct` came from a key, not from a pair of labels
     correlated: bool = False
     own_scale: bool = False  # ability has a mean and a variance of its own, not 0 and 1
+    groups: Names = ()  # the reference first
+    covariates: tuple[tuple[str, Names], ...] = ()  # each with its levels, unless it is a number
+
+    @property
+    def models(self) -> Names:
+        return (self.model,) * len(self.items) if isinstance(self.model, str) else self.model
+
+    @property
+    def model_argument(self) -> str | dict[str, str]:
+        """As `model=` takes it."""
+        return self.model if isinstance(self.model, str) else dict(zip(self.items, self.model, strict=True))
+
+    @cached_property
+    def _sizes(self) -> tuple[int, ...]:
+        pairs = zip(self.models, self.labels, strict=True)
+        return tuple([2 if FAMILIES[name].binary else max(len(own), 1) for name, own in pairs])
+
+    @cached_property
+    def layout(self) -> Layout:
+        names = [self.model] if isinstance(self.model, str) else self.model
+        return layout_of(tuple(FAMILIES[name] for name in names), self._sizes)
 
     @property
     def family(self) -> Family:
-        return FAMILIES[self.model]
+        """The curves of all the items."""
+        return self.layout.family
+
+    @property
+    def terms(self) -> list[str]:
+        """The columns of the regression: each number, and each level but the first."""
+        return [
+            f"{name}={level}" if levels else name for name, levels in self.covariates for level in levels[1:] or [""]
+        ]
+
+    @property
+    def populated(self) -> bool:
+        """Whether persons differ in their distribution of ability."""
+        return bool(self.groups or self.covariates)
+
+    @property
+    def on_grid(self) -> bool:
+        """Whether ability is integrated on one grid."""
+        return not self.bifactor and len(self.factors) <= MAX_DIMENSIONS
 
     @property
     def suffixes(self) -> list[str]:
@@ -51,41 +93,121 @@ class Design:
     @cached_property
     def options(self) -> np.ndarray:
         """(I, C): which options each item has."""
-        sizes = np.array([2] * len(self.items) if self.family.binary else [max(len(own), 1) for own in self.labels])
-        return np.arange(max(sizes.max(), 2)) < sizes[:, None]
+        return np.arange(max(2, *self._sizes)) < np.array(self._sizes)[:, None]
+
+    @cached_property
+    def option_values(self) -> np.ndarray:
+        """(I, C): each option's score. It is NaN on a nominal item with no key."""
+        values = self.options * np.arange(self.options.shape[1], dtype=float)
+        for item in np.flatnonzero(self.layout.nominal):
+            own, correct = self.labels[item], self.correct and self.correct[item]
+            values[item, : len(own)] = [identity(name) == identity(correct) if correct else np.nan for name in own]
+        return values
+
+
+def models_of(model: object, items: Names) -> str | Names:
+    """The argument `model=`, as `Design.model` holds it."""
+    if not isinstance(model, Mapping):
+        return choice("model", model, FAMILIES)
+    given = {text(item): name for item, name in model.items()}
+    if absent := [item for item in items if item not in given]:
+        raise DataError(f"model= has no model for {listing(absent)}. Add each, or leave it out with items=.")
+    names = tuple(choice(f"model[{item!r}]", given[item], FAMILIES) for item in items)
+    return names[0] if len(set(names)) == 1 else names
 
 
 def design_for(data: Responses, model: object, factors: object) -> Design:
     """The design that these responses and arguments imply."""
-    name = choice("model", model, FAMILIES)
-    seen = tuple(tuple(compress(data.labels, used)) for used in (data.counts > 0).tolist())
-    correct = data.key
-    if data.key is not None:
-        _check_key(data)
-    if not FAMILIES[name].binary:
-        if crowded := [item for item, own in zip(data.items, seen, strict=True) if len(own) > MAX_OPTIONS]:
-            raise DataError(
-                f"{data.source}: column {listing(crowded)} has more than {MAX_OPTIONS} options. "
-                "If it is not an item, set it aside with id= or items=."
-            )
-    elif data.key is None:
-        pair = _binary_pair(data)
-        seen, correct = (pair,) * len(seen), (pair[1],) * len(seen)
+    named = models_of(model, data.items)
+    families = [FAMILIES[name] for name in ([named] * len(data.items) if isinstance(named, str) else named)]
+    binary, ordered = np.array([(family.binary, family.ordered) for family in families]).T
+    seen = [tuple(compress(data.labels, used)) for used in (data.counts > 0).tolist()]
+    if crowded := [
+        item for item, own in compress(zip(data.items, seen, strict=True), ~binary) if len(own) > MAX_OPTIONS
+    ]:
+        raise DataError(
+            f"{data.source}: column {listing(crowded)} has more than {MAX_OPTIONS} options. "
+            "If it is not an item, set it aside with id= or items=."
+        )
+    correct, keyed = None, data.key is not None and not ordered.all()
+    if keyed:
+        correct = _checked_key(data, ~ordered)
+    elif binary.any():
+        pair = _binary_pair(data, binary)
+        seen = [pair if two else own for own, two in zip(seen, binary.tolist(), strict=True)]
+        correct = tuple([pair[1] if two else "" for two in binary.tolist()])
+    if ordered.any():
+        ranks = _ranks(data, ordered)
+        seen = [tuple(sorted(own, key=ranks.__getitem__)) if on else own for own, on in zip(seen, ordered, strict=True)]
     names, loads = _factors(data.items, factors)
-    design = Design(name, data.items, seen, correct, names, loads, data.key is not None)
-    return replace(design, correlated=isinstance(factors, Mapping) and len(names) > 1 and not design.bifactor)
+    design = Design(named, data.items, tuple(seen), correct, names, loads, keyed)
+    return replace(
+        design,
+        correlated=isinstance(factors, Mapping) and len(names) > 1 and not design.bifactor,
+        groups=data.groups.names if data.groups and len(data.groups.names) > 1 else (),
+        covariates=tuple((name, _levels(name, values)) for name, values in (data.covariates or {}).items()),
+    )
 
 
-def _check_key(data: Responses) -> None:
+def _levels(name: str, values: np.ndarray) -> Names:
+    if values.dtype != object:
+        return ()
+    if len(levels := tuple(in_order(set(values)))) < 2:
+        raise DataError(f"covariates=: {name!r} is the same for everyone. Drop it.")
+    return levels
+
+
+def _checked_key(data: Responses, needed: np.ndarray) -> Names:
     assert data.key is not None
-    used = list(compress(data.labels, data.counts.sum(axis=0)))
-    if set(map(identity, used)).isdisjoint(map(identity, data.key)):
-        raise DataError(f"key= uses {listing(in_order(set(data.key)))}, but {data.source} holds only {listing(used)}.")
+    if unkeyed := [item for item, label in compress(zip(data.items, data.key, strict=True), needed) if not label]:
+        raise DataError(
+            f"key= has no label for {listing(unkeyed)} in {data.source}. "
+            "Add it, or set the column aside with id= or items=."
+        )
+    used, given = list(compress(data.labels, data.counts[needed].sum(axis=0))), set(compress(data.key, needed))
+    if set(map(identity, used)).isdisjoint(map(identity, given)):
+        raise DataError(f"key= uses {listing(in_order(given))}, but {data.source} holds only {listing(used)}.")
+    return tuple(label if on else "" for label, on in zip(data.key, needed, strict=True))
 
 
-def _binary_pair(data: Responses) -> Names:
-    """The wrong and the right label. Any third is an error, since it may stand for a missing answer."""
-    totals = {identity(name): total for name, total in zip(data.labels, data.counts.sum(axis=0), strict=True) if total}
+def _first_place(data: Responses, among: np.ndarray, name: str) -> str:
+    code = data.labels.index(name)
+    return data.locate(int(np.argmax(among & (data.counts[:, code] > 0))), code)
+
+
+def _ranks(data: Responses, among: np.ndarray) -> dict[str, float]:
+    """Of the labels on ordered items. The order of words is never guessed, nor is a likely missing code taken."""
+    used, listed = list(compress(data.labels, data.counts[among].sum(axis=0))), list(map(identity, data.order))
+    if set(map(identity, used)) <= set(listed):
+        return {name: listed.index(identity(name)) for name in used}
+    words = [name for name in used if not is_number(name) and identity(name) not in listed]
+    mingled = (data.counts[among] > 0) @ np.array([[identity(name) in listed for name in data.labels]]).T
+    strays = [
+        name
+        for name in used
+        if identity(name) not in listed and data.counts[among][mingled[:, 0], data.labels.index(name)].any()
+    ]
+    if unplaced := words or strays:
+        raise DataError(
+            f"{_first_place(data, among, unplaced[0])}: the place of {unplaced[0]!r} among the ordered options is not "
+            f"known. List {listing(used)} from lowest to highest with order=, or declare a missing code with missing=."
+        )
+    values = {name: float(identity(name)) for name in used if identity(name) not in listed}
+    usual = sorted(value for value in values.values() if value not in _MISSING_CODES)
+    for name, value in values.items():
+        run = len(usual) > 1 and usual[0] in (0, 1) and set(np.diff(usual)) == {1}
+        if run and value in _MISSING_CODES and value != usual[-1] + 1 and (value, usual) != (-1, [0, 1]):
+            raise DataError(
+                f"{_first_place(data, among, name)}: the code {name!r} is apart from {usual[0]:g} to {usual[-1]:g}. "
+                f"If it means no answer, pass missing=[{name!r}]. If it is an option, list them all with order=."
+            )
+    return {name: values[name] if name in values else listed.index(identity(name)) for name in used}
+
+
+def _binary_pair(data: Responses, among: np.ndarray) -> Names:
+    """The wrong and the right label of these items. Any third is an error, since it may stand for a missing answer."""
+    counts = data.counts[among].sum(axis=0)
+    totals = {identity(name): total for name, total in zip(data.labels, counts, strict=True) if total}
     shown = {identity(name): name for name in data.labels}
     known = [pair for pair in _WRONG_AND_RIGHT if set(pair) <= set(totals) or set(totals) <= set(pair)]
     strays = [same for same in totals if not known or same not in known[0]]
@@ -94,14 +216,14 @@ def _binary_pair(data: Responses) -> Names:
     if not known:
         raise DataError(
             f"{data.source} holds {listing(shown[same] for same in totals)}, and which is correct is not clear. "
-            "Give the correct labels with key=, declare missing codes with missing=, or use model='nrm'."
+            "Give the correct labels with key=, declare missing codes with missing=, or use model='nrm' or 'grm'."
         )
-    code = data.labels.index(shown[max(strays, key=totals.__getitem__)])
-    place = data.locate(int(np.argmax(data.counts[:, code] > 0)), code)
+    stray = shown[max(strays, key=totals.__getitem__)]
     raise DataError(
-        f"{place}: the code {data.labels[code]!r} is among the binary codes {listing(shown[s] for s in known[0])}. "
-        f"If it means no answer, pass missing=[{listing(shown[same] for same in strays)}]. If the codes are options, "
-        "give key= or use model='nrm'. If the column is not an item, set it aside with id= or items=."
+        f"{_first_place(data, among, stray)}: the code {stray!r} is among the binary codes "
+        f"{listing(shown[s] for s in known[0])}. If it means no answer, pass "
+        f"missing=[{listing(shown[same] for same in strays)}]. If the codes are options, give key= or use model='nrm' "
+        "or 'grm'. If the column is not an item, set it aside with id= or items=."
     )
 
 

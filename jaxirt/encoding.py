@@ -1,6 +1,7 @@
 """Labelled responses as the arrays that a design's model works on. Items and options are matched by name."""
 
 import hashlib
+import zlib
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -69,13 +70,14 @@ def columns_in(design: Design, data: Responses) -> np.ndarray:
 def option_codes(design: Design, data: Responses, columns: np.ndarray) -> np.ndarray:
     """(data's items, C): the data's code for each option. A binary item's first option is every label but one."""
     code = {identity(name): index for index, name in enumerate(data.labels)}
-    if design.family.binary:
+    codes, binary = np.full((len(columns), design.options.shape[1]), NEVER), design.layout.binary[columns]
+    if binary.any():
         assert design.correct is not None
-        correct = data.key or [design.correct[column] for column in columns]
-        return np.array([(NEVER, code.get(identity(name), NEVER)) for name in correct])
-    codes = np.full((len(columns), design.options.shape[1]), NEVER)
-    for row, column in zip(codes, columns, strict=True):
-        row[: len(design.labels[column])] = [code.get(identity(name), NEVER) for name in design.labels[column]]
+        correct = zip(data.key or [""] * len(columns), columns.tolist(), strict=True)
+        codes[:, 1] = [code.get(identity(own or design.correct[column]), NEVER) for own, column in correct]
+    for item in np.flatnonzero(~binary):
+        own = [code.get(identity(name), NEVER) for name in design.labels[columns[item]]]
+        codes[item] = own + [NEVER] * (codes.shape[1] - len(own))
     return codes
 
 
@@ -101,14 +103,42 @@ def unlabelled_fingerprint(design: Design, data: Responses) -> str:
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
 
+def unordered_fingerprint(design: Design, data: Responses) -> str:
+    """A digest of the scored responses and weights that ignores the order of persons, of items and of options.
+
+    It sums a hash of each person's answers, in which an option is known by its item's name and how many chose it.
+    """
+    codes = option_codes(design, data, columns_in(design, data))
+    wrong = design.layout.binary[columns_in(design, data), None] & (np.arange(len(data.labels)) != codes[:, 1:2])
+    counts = np.where(wrong, (data.counts * wrong).sum(axis=1, keepdims=True), data.counts).astype(np.uint64)
+    names = np.array([zlib.crc32(item.encode()) for item in data.items], np.uint64)
+    worth, items = np.pad(_scrambled((names[:, None] << 32) + counts), ((0, 0), (1, 0))), np.arange(len(names))
+    if isinstance(data.cells, np.ndarray):
+        blocks = np.array_split(data.cells, 1 + data.cells.size // 2**20)
+        persons = np.concatenate([worth[items, block + 1].sum(axis=1) for block in blocks])
+    else:
+        totals = np.append(np.uint64(0), worth[data.cells.indices, data.cells.data].cumsum())
+        persons = np.diff(totals[data.cells.indptr])
+    if data.weights is not None:
+        persons += (data.weights / data.weights[data.lengths > 0].mean()).astype(np.float32).view(np.uint32)
+    return f"{_scrambled(persons[data.lengths > 0]).sum():016x}"
+
+
+def _scrambled(words: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        words = (words ^ words >> 31) * np.uint64(0x9E3779B97F4A7C15)
+    return words ^ words >> 29
+
+
 def check_labels(design: Design, data: Responses, columns: np.ndarray, active: np.ndarray) -> None:
     """Refuse a label that the calibration never saw on an `active` item."""
-    if design.family.binary and data.key is not None:
-        return  # a key of its own says that every other label is wrong
+    binary = design.layout.binary[columns]
+    if data.key is not None:  # a key of its own says that every other label is wrong
+        active = active & ~(binary & np.array(list(map(bool, data.key))))
     for item, code in np.argwhere((data.counts > 0) & active[:, None]).tolist():
         accepted = design.labels[columns[item]]
         if identity(data.labels[code]) not in map(identity, accepted):
-            way_out = ", or key= to count it as wrong" if design.family.binary else ""
+            way_out = ", or key= to count it as wrong" if binary[item] else ""
             raise DataError(
                 f"{data.locate(item, code)}: the calibration never saw the option {data.labels[code]!r}, only "
                 f"{listing(accepted)}. Pass missing=[{data.labels[code]!r}] if it means no answer{way_out}."

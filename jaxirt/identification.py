@@ -13,6 +13,8 @@ def check_identified(design: Design, active: np.ndarray, answered: Any) -> list[
     """Raise if the `active` items are too few for the factors. Return a notice if they do not share one scale."""
     n_items, n_factors = int(active.sum()), len(design.factors)
     unused = f" ({(~active).sum()} more had the same answer from everyone, or none)" if not active.all() else ""
+    if n_factors > 1 and design.loads.all() and design.layout.shared.any():
+        raise DataError("model='1pl' has one slope for each factor, so factors= must name each factor's items.")
     if design.correlated:
         _check_pattern(design, design.loads[active])
     elif design.bifactor:
@@ -44,6 +46,28 @@ def check_identified(design: Design, active: np.ndarray, answered: Any) -> list[
         f"The items fall into {len(sets)} sets that no person links (those with {firsts}). They have no common scale: "
         "each set's takers are assumed to have the same ability distribution."
     ]
+
+
+def check_linked(design: Design, codes: np.ndarray, active: np.ndarray, answered: Any, fixed: np.ndarray) -> None:
+    """Raise unless, on every factor, common items link each group to the reference, or to the `fixed` items."""
+    from scipy.sparse import csr_array
+
+    n_groups = max(len(design.groups), 1)
+    members = csr_array((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))), (n_groups, len(codes)))
+    took = (
+        np.tile(active, (n_groups, 1)) if answered is None else csr_array(members @ csr_array(answered)).toarray() > 0
+    )
+    for factor, on in zip(design.factors, design.loads.T, strict=True):
+        sets = linked_sets(np.vstack([took, fixed]) & on, active & on)
+        base = fixed if fixed.any() else took[0]
+        reached = sum((own for own in sets if (own & base).any()), np.zeros_like(active))
+        if (apart := ~(took & reached).any(axis=1)).any() and design.groups:
+            whom = "the anchors" if fixed.any() else "the reference group"
+            raise DataError(
+                f"group=: no common item{f' on {factor!r}' if len(design.factors) > 1 else ''} links "
+                f"{listing(compress(design.groups, apart))} to {whom}, "
+                "so there is no common scale, and their differences cannot be estimated. Fit them apart."
+            )
 
 
 def _check_bifactor(design: Design, loads: np.ndarray) -> None:

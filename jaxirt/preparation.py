@@ -10,14 +10,16 @@ from . import encoding
 from .core.model import Data, Model
 from .core.priors import Priors
 from .core.starts import anchored, candidates, sample_size, sampled_rows
+from .core.tiles import attached
 from .data.labels import identity, is_number
 from .data.responses import Responses
 from .design import Design
 from .encoding import NEVER, encoded, option_codes
 from .errors import DataError, listing
-from .identification import check_identified
+from .identification import check_identified, check_linked
 from .numerics import correlation
-from .numerics.lockstep import fetched
+from .numerics.lockstep import fetched, placed
+from .populating import population_for
 
 _SMALLEST_START = 0.1  # for a slope that its prior keeps positive
 _FEWEST_SAMPLED = 20  # answers to the average item, for their principal components to mean anything
@@ -31,15 +33,25 @@ class Prepared:
     sample: Data  # from which to find starts: `data`, or some of its persons
     n_answers: int  # that the best-measured persons give
     n_persons: int  # who answered anything that can be estimated
-    shares: np.ndarray  # (I, K) of each item's answers, in each option but the first
-    guide: np.ndarray  # (I, K) the score of each option, less that of the first
+    shares: np.ndarray  # (I, C) of each item's answers, in each option
+    guide: np.ndarray  # (I, C - 1) the score of each option, less that of the first
     direction: str  # what that score is
     notices: list[str]
+    fixed: np.ndarray  # (I,) the anchors
+    weights: np.ndarray | None  # (N,) with a mean of 1
+
+    @property
+    def weighted_data(self) -> Any:
+        """`data`, with any weights, groups and covariates."""
+        population = self.model.population
+        if self.weights is None and not population:
+            return self.data
+        return placed(attached(self.data, self.weights, background=population.persons if population else None))
 
     @property
     def active(self) -> np.ndarray:
         """(I,) which items can be estimated."""
-        return self.model.options[:, 1]
+        return self.model.active
 
     def signs(self, moments: np.ndarray) -> np.ndarray:
         """(m,) 1 for each factor that rises with the score on its items, and -1 for each that falls."""
@@ -56,19 +68,22 @@ class Prepared:
 
     def starts(self, priors: Priors, oriented: bool = False) -> list[tuple[Model, np.ndarray]]:
         """One start for each maximum that the data suggest. It rises with the score if `oriented`, or if it must."""
-        starts = []
-        xs, all_moments, promising = fetched(candidates(self.model, self.sample, self.shares, self.guide))
-        found = list(zip(xs[promising], all_moments[promising], strict=True))
+        starts, model, loads = [], self.model, self.design.loads & self.active[:, None]
+        *rough, promising = fetched(
+            candidates(model.correlated, model.bifactor, loads, self.sample, self.shares[:, 1:], self.guide)
+        )
+        found = list(zip(*(each[promising] for each in rough), strict=True))
         if (
             self.sample is not self.data
-            and np.asarray(self.sample.answered_or_weight(len(self.active))).sum(dtype=int)
+            and np.asarray(self.sample.answered_cells(len(self.active))).sum(dtype=int)
             < _FEWEST_SAMPLED * self.active.sum()
         ):
             found = [self._guided(*found[0])]
-        elif self.sample.answered is not None and not self._follows_guide(found[0][1]):
+        elif self.sample.answered is not None and not self._follows_guide(found[0][2]):
             found.append(self._guided(*found[0]))
-        for x, moments in found:
-            model = self.model
+        for logits, free_form, moments in found:
+            items, model = self.design.layout.start(logits, self.shares), self.model
+            x = np.append(np.where(model.free | self.fixed[:, None, None], items, 0), free_form)
             if not priors.positive:
                 model, x, moments = anchored(model, x, moments)
             if oriented or not priors.symmetric:
@@ -81,15 +96,12 @@ class Prepared:
         rises = (self._rises(moments) * self.signs(moments))[self.active, self._leading]
         return bool((rises.sum(axis=1) > 0).all())
 
-    def _guided(self, x: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _guided(self, logits: np.ndarray, free_form: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, ...]:
         """A start with every slope along the guide. Adaptive tests leave too little trace of ability for any other."""
-        x, moments, shown = x.copy(), moments.copy(), self._leading
-        items = x[: self.model.free.size].reshape(self.model.free.shape)
+        logits, moments, shown = logits.copy(), moments.copy(), self._leading
         moments[..., shown] = (self.guide / np.maximum(np.abs(self.guide).max(axis=1, keepdims=True), 1e-9))[..., None]
-        items[..., :-1][..., shown] = moments[..., shown]
-        items *= self.model.free
-        x[items.size :] = 0.3
-        return x, moments
+        logits[..., :-1][..., shown] = (moments * self.design.loads[:, None])[..., shown]
+        return logits, np.full_like(free_form, 0.3), moments
 
     def _admissible(self, model: Model, x: np.ndarray, signs: np.ndarray, positive: bool) -> np.ndarray:
         """A start that points the right way, for a prior that cares which way that is."""
@@ -105,13 +117,19 @@ class Prepared:
         return x
 
 
-def prepare(design: Design, responses: Responses, priors: Priors, tile: bool = False) -> Prepared:
-    if priors.positive and not design.family.binary:
+def prepare(
+    design: Design, responses: Responses, priors: Priors, tile: bool = False, fixed: np.ndarray | None = None
+) -> Prepared:
+    """`tile` is whether the data may be `Tiled`, and `fixed` (I,) which items are anchors."""
+    layout, fixed = design.layout, np.zeros(len(design.items), bool) if fixed is None else fixed
+    if priors.positive and layout.nominal.any():
         raise DataError("priors=: nominal slopes sum to zero within an item, so their prior must be Normal.")
+    if priors.difficulty and (layout.shared.any() or layout.preset.shape[1] > 1):
+        raise DataError("priors=: a difficulty prior is for '2pl' and 'normal-ogive' items. Give intercept=.")
     codes = option_codes(design, responses, np.arange(len(design.items)))
     counts = responses.counts[np.arange(len(codes))[:, None], np.maximum(codes, 0)] * (codes != NEVER)
     counts[:, 0] = responses.counts.sum(axis=1) - counts[:, 1:].sum(axis=1)
-    active = (counts > 0).sum(axis=1) > 1
+    active = ((counts > 0).sum(axis=1) > 1) | fixed
     options = design.options & (active[:, None] | (np.arange(codes.shape[1]) == 0))
     wanted = np.where(options, codes, NEVER)[:, 1:]
     data, present, answered = encoded(responses, wanted, active, tile)
@@ -122,11 +140,15 @@ def prepare(design: Design, responses: Responses, priors: Priors, tile: bool = F
         idle = listing(compress(design.items, ~active))
         notices.append(f"Not estimable, because everyone answered alike or nobody answered: {idle}.")
     scores, direction = option_scores(design, counts)
-    if design.keyed and (unseen := list(compress(design.items, scores.sum(axis=1) == 0))):
+    if design.keyed and (unseen := list(compress(design.items, ~layout.ordered & (scores.sum(axis=1) == 0)))):
         notices.append(f"Nobody chose the keyed option, so check the key: {listing(unseen)}.")
 
-    free = options[:, 1:, None] & np.column_stack([design.loads, active])[:, None]
-    model = Model(design.family, design.correlated and not design.own_scale, options, free, design.bifactor)
+    correlated = design.correlated and not design.own_scale
+    model = layout.model(design.loads, active, fixed, correlated=correlated, bifactor=design.bifactor)
+    if design.populated or fixed.any():
+        population = population_for(design, responses, present, bool(fixed.any()))
+        check_linked(design, np.asarray(population.persons.groups), active, answered, fixed)
+        model = replace(model, population=population)
     sample, n_answers = data, len(active)
     if tile and answered is not None and len(responses) * len(active) >= encoding.LARGE:
         rows = np.flatnonzero(present)
@@ -134,34 +156,41 @@ def prepare(design: Design, responses: Responses, priors: Priors, tile: bool = F
         sample = encoded(replace(responses, cells=responses.cells[rows]), wanted, active, tile=False).data
         n_answers = int(np.quantile(responses.lengths[present], 0.99))
     guide = (scores[:, 1:] - scores[:, :1]) * options[:, 1:]
-    shares = (counts * options)[:, 1:] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    return Prepared(design, model, data, sample, n_answers, int(present.sum()), shares, guide, direction, notices)
+    counts = np.maximum(counts * options, 1e-9 * design.options)  # an anchor may have options that nobody chose
+    weights = None if responses.weights is None else responses.weights / responses.weights[present].mean()
+    shares, n_persons = counts / counts.sum(axis=1, keepdims=True) * options, int(present.sum())
+    shares[~active] = 1e-9
+    return Prepared(
+        design, model, data, sample, n_answers, n_persons, shares, guide, direction, notices, fixed, weights
+    )
 
 
 def option_scores(design: Design, counts: np.ndarray) -> tuple[np.ndarray, str]:
     """(I, C) scores whose total orients the scale, and the name of that total."""
+    scores, nominal = design.option_values, design.layout.nominal
+    direction = "the keyed score" if design.keyed else "the total score"
+    if design.keyed or not nominal.any():
+        return scores, direction
+    if not nominal.all() or not all(map(is_number, set().union(*design.labels))):
+        popular = counts == counts.max(axis=1, keepdims=True)
+        return np.where(
+            nominal[:, None], popular, scores
+        ), "choosing the most popular options" if nominal.all() else direction
     scores = np.zeros(counts.shape)
-    if design.family.binary:
-        scores[:, 1] = 1
-        return scores, "the keyed score" if design.keyed else "the total score"
-    if design.correct is not None:
-        for row, own, correct in zip(scores, design.labels, design.correct, strict=True):
-            row[: len(own)] = [identity(name) == identity(correct) for name in own]
-        return scores, "the keyed score"
-    if all(map(is_number, set().union(*design.labels))):
-        for row, own in zip(scores, design.labels, strict=True):
-            row[: len(own)] = [float(identity(name)) for name in own]
-        return scores, "the total of the numeric labels"
-    return 1.0 * (counts == counts.max(axis=1, keepdims=True)), "choosing the most popular options"
+    for row, own in zip(scores, design.labels, strict=True):
+        row[: len(own)] = [float(identity(name)) for name in own]
+    return scores, "the total of the numeric labels"
 
 
 def reversed_items(prepared: Prepared, reported: np.ndarray) -> list[str]:
-    """A notice that names the items on which the correct answer falls with ability."""
-    design = prepared.design
-    if not (design.family.binary or design.keyed) or (len(design.factors) > 1 and design.loads.all()):
+    """A notice that names the items on which the score falls with ability."""
+    design, nominal = prepared.design, prepared.design.layout.nominal
+    if len(design.factors) > 1 and design.loads.all():
         return []
     slopes = reported[..., :-1].sum(axis=2)
-    if not design.family.binary:
-        slopes = (slopes[:, 1:] * prepared.guide).sum(axis=1, keepdims=True)  # the keyed one, as they sum to zero
-    falling = list(compress(design.items, slopes[:, 0] < 0))
+    own = slopes[:, 0]
+    if nominal.any():  # the keyed option's, as they sum to zero
+        guide = prepared.guide[:, : slopes.shape[1] - 1]
+        own = np.where(nominal, design.keyed * (slopes[:, 1 : 1 + guide.shape[1]] * guide).sum(axis=1), own)
+    falling = list(compress(design.items, own < 0))
     return [f"Negative slope, so check the key or the coding: {listing(falling, 40)}."] if falling else []

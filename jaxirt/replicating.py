@@ -155,8 +155,7 @@ def _numbers(replications: Any, shard: Any) -> np.ndarray:
 
 
 def _among(outcomes: Outcomes, numbers: np.ndarray) -> Outcomes:
-    places = np.minimum(np.searchsorted(numbers, outcomes.replications), len(numbers) - 1)
-    return outcomes.only(numbers[places] == outcomes.replications)
+    return outcomes.only(np.isin(outcomes.replications, numbers))
 
 
 def _left(conditions: list[Condition], numbers: np.ndarray, done: list[Outcomes]) -> list[tuple[Condition, np.ndarray]]:

@@ -33,7 +33,7 @@ _WARMUP = 200
 
 def sample(
     data: Any,
-    model: str = "2pl",
+    model: str | dict[Any, str] = "2pl",
     *,
     factors: int | dict[str, Any] = 1,
     sampler: str = "auto",
@@ -52,7 +52,7 @@ def sample(
 
     Args:
         data: responses, or anything that `read` takes.
-        model: "2pl", "normal-ogive" or "nrm".
+        model: as in `fit`.
         factors: a number (exploratory), or a dict from factor name to its items (confirmatory, correlated).
         sampler: "auto" (split HMC), "uniform", "metropolis", "joint-metropolis", "rejection", "albert" or "nuts".
         priors: "auto", or `Priors`, in which any that is left out keeps its default.
@@ -155,12 +155,13 @@ def extend(
         return _WarmChains(setup, responses, run, earlier.warmup, settings, bar).finished(earlier, draws, ess)
 
 
-def _kernel(name: str, joint_moves: bool, model: str, priors: Priors) -> Sampler:
+def _kernel(name: str, joint_moves: bool, model: str | tuple[str, ...], priors: Priors) -> Sampler:
     kernel = SAMPLERS[name]
     if kernel.only_model not in (None, model):
+        ours = f"model={model!r}" if isinstance(model, str) else "mixed models"
         others = [f"sampler={other!r}" for other, each in SAMPLERS.items() if each.only_model == model]
         raise DataError(
-            f"sampler={name!r} is only for model={kernel.only_model!r}. For model={model!r} use "
+            f"sampler={name!r} is only for model={kernel.only_model!r}. For {ours} use "
             f"{' or '.join(['sampler=' + repr('auto'), 'sampler=' + repr('metropolis'), *others])}."
         )
     if priors.difficulty and not kernel.takes_difficulty_prior:
@@ -252,7 +253,7 @@ class _WarmChains:
             direction=setup.prepared.direction,
             n_persons=setup.prepared.n_persons,
             sampler=self.run.sampler.title,
-            priors=", ".join(f"{name} {prior}" for name, prior in vars(setup.priors).items() if prior),
+            priors=setup.priors.described(),
             seed=self.run.seed,
             warmup=self.warmup,
             thin=self.run.thin,

@@ -9,7 +9,7 @@ import numpy as np
 
 from .core.likelihood import by_item
 from .core.model import Model
-from .core.priors import LKJ, Normal, PooledNormal, Priors
+from .core.priors import LKJ, Beta, Normal, PooledNormal, Priors
 from .data.responses import Responses
 from .design import Design
 from .errors import DataError
@@ -64,7 +64,8 @@ class Setup:
         estimated = np.flatnonzero(np.append(anchored, np.ones(model.n_correlations)))
         logged = (estimated < anchored.size) & (estimated % (m + 1) < m) & self.priors.positive
         zeros = np.append(zeros, np.zeros(model.n_correlations))[estimated]
-        return placed(Target(model, self.priors, *self._cells, self.covariance, estimated, logged, zeros))
+        priors = replace(self.priors, guessing=self.priors.guessing and self.priors.guessing.plus(1))
+        return placed(Target(model, priors, *self._cells, self.covariance, estimated, logged, zeros))
 
     def starts(self) -> list[tuple[Target, np.ndarray]]:
         starts = []
@@ -103,6 +104,8 @@ def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any
             f"covariance= has no meaning for factors={m}, which can be rotated freely. Name each factor's items in "
             "factors=, or keep slopes positive with priors=Priors.fu_li()."
         )
+    if design.populated or responses.weights is not None:
+        raise DataError("sample takes one population, with no group=, covariates= or weights=. Use fit, or omit them.")
     prepared = prepare(design, responses, priors)
     correlated = matrix is None and m > 1 and (estimated or design.correlated)
     # With many items and few persons, fixed priors on items would set the ability scale. Slopes share an estimated
@@ -113,6 +116,7 @@ def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any
         slope=priors.slope or PooledNormal(),
         intercept=None if priors.difficulty else priors.intercept or Normal(0, sd),
         correlation=(priors.correlation or LKJ(1)) if correlated else None,
+        guessing=None if design.layout.guessing is None else priors.guessing or Beta(),
     )
     return Setup(prepared, completed, correlated, matrix)
 

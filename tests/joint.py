@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import log_softmax
 
 from jaxirt import LKJ, HalfNormal, LogNormal, Normal, PooledNormal, Priors
-from jaxirt.core.model import Model
+from jaxirt.core.layout import layout_of
 from jaxirt.families import FAMILIES
 from jaxirt.samplers.target import Target
 
@@ -100,7 +100,8 @@ class Case:
         return (picked & self.answered[:, None]).astype("float32")
 
     def target(self, chosen):
-        model = Model(FAMILIES[self.model], bool(self.priors.correlation), self.options, self.free)
+        layout, every = layout_of((FAMILIES[self.model],), tuple(self.sizes)), np.ones(3, bool)
+        model = layout.model(self.free[:, 0, :-1], every, ~every, correlated=bool(self.priors.correlation))
         varies = np.append(self.free, np.ones(model.n_correlations, bool))
         varies[1] &= not self.anchored
         estimated, m = np.flatnonzero(varies), model.n_factors

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_ndtr, log_softmax, logsumexp
+from scipy.special import expit, log_expit, log_ndtr, log_softmax, logsumexp
 
 TWO_FACTORS = {"A": [0, 1, 2, 3], "B": [3, 4, 5, 6, 7]}
 
@@ -39,6 +39,37 @@ def nominal(n_persons, sizes, seed=0, missing=0.0):
     return responses
 
 
+def of_models(n_persons, models, seed=0, missing=0.0, abilities=None):
+    """Responses to items q1, q2, ..., with three options unless they are binary, or four on every fourth item."""
+    generator, columns = np.random.default_rng(seed), []
+    abilities = generator.normal(size=n_persons) if abilities is None else abilities
+    for index, model in enumerate(models):
+        slope, steps = generator.uniform(1, 1.8), np.linspace(1, -1, 2 + (index % 4 == 3)) + generator.normal(0, 0.3)
+        own = abilities if abilities.ndim == 1 else abilities[:, index % abilities.shape[1]]
+        terms = {None: (1.3 if model == "1pl" else slope) * own + generator.normal(0, 0.5)}
+        terms |= {k: np.full(n_persons, step) for k, step in enumerate(steps)}
+        curves = _log_curves("gpcm" if model == "nrm" else model, terms, 0.2)
+        columns.append((curves + generator.gumbel(size=curves.shape)).argmax(axis=1))
+    return frame(np.where(generator.random((n_persons, len(models))) < missing, np.nan, np.column_stack(columns)))
+
+
+def assert_maximum(fit, brute, log_prior=lambda _: 0, directions=None, weights=None):
+    """The fit is where the brute-force gradient vanishes, and has the standard errors of the brute-force Hessian."""
+    weights = np.ones(len(brute.responses)) if weights is None else weights / weights.mean()
+    if directions is not None:
+        brute.directions = lambda: directions
+    gradient, hessian = brute.derivatives(lambda at: weights @ brute.by_person(at) + log_prior(at))
+    basis, covariance = brute.directions(), np.linalg.inv(-hessian)
+    assert fit.converged and fit.n_parameters == len(gradient) and gradient @ covariance @ gradient < 1e-4
+    assert abs(fit.log_likelihood - weights @ brute.by_person(brute.estimate)) < 2e-3
+    if np.ptp(weights):
+        sides = [[brute.by_person(brute.estimate + 1e-5 * sign * move) for sign in (1, -1)] for move in basis.T]
+        scores = np.array([up - down for up, down in sides]) / 2e-5 * weights
+        covariance = covariance @ scores @ scores.T @ covariance
+    expected = np.sqrt(np.diag(basis @ covariance @ basis.T))
+    np.testing.assert_allclose(brute.rows["se"].fillna(0), expected, rtol=5e-3)
+
+
 def frame(responses):
     return pd.DataFrame(responses, columns=[f"q{index + 1}" for index in range(responses.shape[1])])
 
@@ -48,45 +79,85 @@ def values(result, parameter, column="estimate"):
     return table.loc[table["parameter"] == parameter, column].to_numpy()
 
 
-class Brute:
-    """The model that a parameter table describes, for responses coded 0, 1, 2, ... in the table's item order."""
+def _log_curves(model, terms, guessing):
+    """(nodes, options), from each category's slopes and intercept. A term that has no category is under None."""
+    if model == "nrm":
+        return log_softmax(np.column_stack(list(terms.values())), axis=1)
+    common, steps = terms[None][:, None], np.array([own[0] for name, own in terms.items() if name is not None])
+    if model == "gpcm":
+        return log_softmax(common * np.arange(len(steps) + 1) + np.append(0, steps), axis=1)
+    if model == "grm":
+        at_least = np.column_stack([np.ones(len(common)), expit(common + steps), np.zeros(len(common))])
+        return np.log(np.maximum(-np.diff(at_least), 1e-300))
+    if model == "3pl":
+        return np.log(np.hstack([(1 - guessing) * expit(-common), guessing + (1 - guessing) * expit(common)]))
+    return (log_ndtr if model == "normal-ogive" else log_expit)(np.hstack([-common, common]))
 
-    def __init__(self, table, responses, points=61, reach=7, model=None):
-        self.ogive = model == "normal-ogive"
+
+class Brute:
+    """The model that a parameter table describes, for responses coded 0, 1, 2, ... in the table's item order.
+
+    `groups` are each person's label, and `covariates` a dict from each term to its values.
+    """
+
+    def __init__(self, table, responses, points=61, reach=7, model=None, groups=None, covariates=None):
         self.rows = table[table["parameter"] != "difficulty"].reset_index(drop=True)
         self.estimate, self.responses = self.rows["estimate"].to_numpy(), np.asarray(responses, float)
         self.items = list(self.rows["item"].dropna().unique())
+        model = model or ("nrm" if self.rows["category"][self.rows["item"].notna()].notna().any() else "2pl")
+        self.models = model if isinstance(model, dict) else dict.fromkeys(self.items, model)
         self.factors = list(self.rows.loc[self.rows["parameter"] == "slope", "factor"].unique())
         self.nodes = np.array(list(product(np.linspace(-reach, reach, points), repeat=len(self.factors))))
-        self.labels = list(self.rows[["parameter", "item", "category", "factor"]].itertuples(index=False))
+        self.labels = list(self.rows[["parameter", "item", "category", "factor", "group"]].itertuples(index=False))
+        self.groups, self.covariates = groups, covariates
 
     def log_curves(self, estimate, nodes):
         """For each item, (nodes, options)."""
-        logits = {item: {} for item in self.items}
-        for (parameter, item, category, factor), value in zip(self.labels, estimate, strict=True):
-            if parameter != "correlation":
+        terms, guessing = {item: {} for item in self.items}, {}
+        for (parameter, item, category, factor, _), value in zip(self.labels, estimate, strict=True):
+            if parameter == "guessing":
+                guessing[item] = value
+            elif item is not None:
                 term = value * (nodes[:, self.factors.index(factor)] if parameter == "slope" else np.ones(len(nodes)))
-                logits[item][category] = logits[item].get(category, 0) + term
-        if self.ogive:
-            return [log_ndtr(np.column_stack([-own[None], own[None]])) for own in logits.values()]
-        columns = [[0 * own[None], own[None]] if None in own else list(own.values()) for own in logits.values()]
-        return [log_softmax(np.column_stack(own), axis=1) for own in columns]
+                terms[item][category] = terms[item].get(category, 0) + term
+        return [_log_curves(self.models[item], terms[item], guessing.get(item)) for item in self.items]
 
     def conditional(self, estimate, nodes):
         """(persons, nodes)."""
-        total = np.zeros((len(self.responses), len(nodes)))
-        for curves, answers in zip(self.log_curves(estimate, nodes), self.responses.T, strict=True):
-            total[~np.isnan(answers)] += curves.T[answers[~np.isnan(answers)].astype(int)]
-        return total
+        curves = self.log_curves(estimate, nodes)
+        picks = [
+            answers[:, None] == np.arange(own.shape[1]) for answers, own in zip(self.responses.T, curves, strict=True)
+        ]
+        return np.hstack(picks, dtype=float) @ np.hstack(curves).T
 
-    def joint(self, estimate):
-        between = np.eye(len(self.factors))
-        for (parameter, _, _, factor), value in zip(self.labels, estimate, strict=True):
+    def prior(self, estimate, own):
+        """(persons or 1, nodes), as if all were in one group."""
+        m = len(self.factors)
+        between, mean, sd = np.eye(m), np.zeros((len(self.responses) if self.covariates else 1, m)), np.ones(m)
+        for (parameter, item, term, factor, group), value in zip(self.labels, estimate, strict=True):
+            if item is not None or group not in (None, own):
+                continue
             if parameter == "correlation":
                 k, j = map(self.factors.index, factor.split(":"))
                 between[k, j] = between[j, k] = value
-        prior = log_softmax(-(self.nodes @ np.linalg.inv(between) * self.nodes).sum(axis=1) / 2)
-        return self.conditional(estimate, self.nodes) + prior
+            elif parameter == "variance":
+                sd[self.factors.index(factor)] = value**0.5
+            else:
+                mean[:, self.factors.index(factor)] += value * (self.covariates[term] if term else 1)
+        z = (self.nodes - mean[:, None]) / sd
+        return log_softmax(-(z @ np.linalg.inv(between) * z).sum(axis=2) / 2, axis=1)
+
+    def joint(self, estimate):
+        if self.groups is None:
+            return self.conditional(estimate, self.nodes) + self.prior(estimate, None)
+        joint = self.conditional(estimate, self.nodes)
+        for own in np.unique(self.groups):
+            prior = self.prior(estimate, own)
+            joint[self.groups == own] += prior[self.groups == own] if self.covariates else prior
+        return joint
+
+    def by_person(self, estimate):
+        return np.log(np.exp(self.joint(estimate)).sum(axis=1))
 
     def log_likelihood(self, estimate):
         return logsumexp(self.joint(estimate), axis=1).sum()
@@ -97,11 +168,16 @@ class Brute:
         return mean, np.sqrt(weights @ self.nodes**2 - mean**2)
 
     def directions(self):
-        """(rows, free parameters): a basis of the moves that keep fixed rows and zero sums."""
+        """(rows, free parameters): a basis of the moves that keep fixed rows, zero sums and common slopes."""
         moving, columns = self.rows[self.rows["status"] != "fixed"], []
-        for _, rows in moving.groupby(["parameter", "item", "factor"], dropna=False):
+        models = moving["item"].map(self.models)
+        common = (models == "1pl") & (moving["parameter"] == "slope")
+        for _, rows in moving[models == "nrm"].groupby(["parameter", "item", "factor"], dropna=False):
             unit = np.eye(len(self.rows))[rows.index]
-            columns += list(unit[1:] - unit[0] if len(unit) > 1 else unit)
+            columns += list(unit[1:] - unit[0])
+        for _, rows in moving[common].groupby("factor", dropna=False):
+            columns.append(np.eye(len(self.rows))[rows.index].sum(axis=0))
+        columns += list(np.eye(len(self.rows))[moving.index[(models != "nrm") & ~common]])
         return np.array(columns).T
 
     def derivatives(self, function, step=1e-3):

@@ -115,7 +115,10 @@ def terms(model: Model, x: Array, data: Data, rule: Bifactor) -> Terms:
 
 
 def observed_information(model: Model, x: Array, data: Data, rule: Bifactor) -> Array:
-    """Louis's identity. The scores' covariance is that of their means given g, plus each group's own given g."""
+    """Louis's identity, in the tied coefficients.
+
+    The scores' covariance is that of their means given g, plus each group's own given g.
+    """
     groups, design = rule.groups, with_constant(rule.nodes)
     local, places = _local(model, x, groups), _places(model, groups)
     curves, n_general = _curves(model, local, rule), len(rule.general.log_weights)

@@ -140,11 +140,11 @@ def terms(model: Model, x: Array, data: Data, particles: Particles) -> Terms:
         block_terms, (data, particles.places), _row_cells(model, cloud), _CELLS
     )
     by_correlations = jax.grad(_log_population, 1)(model, model.split(x)[1], scatter[:-1, :-1], data.weight.sum())
-    return Terms(value, join(by_items, by_correlations), information, centred_moments(*sums))
+    return Terms(value, join(model.folded(by_items), by_correlations), information, centred_moments(*sums))
 
 
 def observed_information(model: Model, x: Array, data: Data, particles: Particles, estimated: Array) -> Array:
-    """Louis's identity, in `x`. Only the item coefficients at the positions `estimated` get their whole rows."""
+    """Louis's identity, in the tied coefficients and correlations. Only coefficients at `estimated` get whole rows."""
     (n_items, n_logits, n_terms), free_form, cloud = model.free.shape, model.split(x)[1], particles.cloud
     by_scatter = jax.jacfwd(jax.grad(_log_population, 2), 1)(model, free_form, jnp.zeros((n_terms - 1,) * 2), 0.0)
     by_products = jnp.pad(by_scatter, ((0, 1), (0, 1), (0, 0))).reshape(n_terms**2, -1).T.astype("float32")

@@ -7,6 +7,9 @@ probabilities_q * (z_q, 1). In any other it is a sum of indicators times each op
 expands into a few matrix products, so no array has a person, a node and an item axis at once.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -26,47 +29,59 @@ _FAINT = 1e-8  # the variance in a shape of the weights, relative to that in the
 
 
 def observed_information(family: Family, items: Array, data: Data | Tiled, rule: Rule) -> Array:
-    """Minus the Hessian of the log-likelihood in the flattened coefficients, on uncorrelated factors."""
+    """Minus the Hessian of the log-likelihood in the flattened coefficients, on the axes of the grid."""
     route = _from_summed_slopes if isinstance(family, Logistic) else _from_scores
+    return over_tiles(partial(route, family, rule=rule), items, data)
+
+
+def over_tiles(route: Callable[[Array, Data], Array], items: Array, data: Data | Tiled, n_more: int = 0) -> Array:
+    """Add up `route(items, dense data)`, a square matrix in the flattened coefficients and `n_more` parameters."""
     if isinstance(data, Data):
-        return route(family, items, data, rule)
+        return route(items, data)
+    size = items.size + n_more
 
     def add(columns: Array, tile: Data, total: Array) -> Array:
         places = (columns[:, None] * items[0].size + jnp.arange(items[0].size)).ravel()
-        return total.at[places[:, None], places].add(
-            route(family, tiles.items_of(items, columns), tile, rule), mode="drop"
-        )
+        places = jnp.append(jnp.where(places < items.size, places, size), jnp.arange(items.size, size))
+        return total.at[places[:, None], places].add(route(tiles.items_of(items, columns), tile), mode="drop")
 
-    return tiles.summed(add, data, jnp.zeros((items.size, items.size)))
+    return tiles.summed(add, data, jnp.zeros((size, size)))
+
+
+def _option_scores(family: Family, items: Array, nodes: Array) -> Array:
+    """(I, C, D, Q)."""
+    scores = family.scores(logits(items, nodes))[:, :, :, None] * with_constant(nodes)
+    return scores.reshape(*scores.shape[:2], items[0].size, -1)
+
+
+def weighted_scores(family: Family, items: Array, block: Data, nodes: Array, weights: Array) -> Array:
+    """(I * D, B): each person's scores at the nodes, summed with `weights` (B, Q)."""
+    picks = every_option(*by_item(block, items.shape))
+    return (picks[:, :, None] * (_option_scores(family, items, nodes) @ weights.T)).sum(axis=1).reshape(items.size, -1)
 
 
 def _from_scores(family: Family, items: Array, data: Data, rule: Rule) -> Array:
-    (n_items, n_logits, _), size, nodes = items.shape, items[0].size, jnp.asarray(rule.nodes)
-
-    def option_scores(items: Array) -> Array:
-        """(I, C, D, Q)."""
-        scores = family.scores(logits(items, nodes))[:, :, :, None] * with_constant(nodes)
-        return scores.reshape(n_items, n_logits + 1, size, -1)
-
-    scores = option_scores(items)
+    nodes = jnp.asarray(rule.nodes)
+    scores = _option_scores(family, items, nodes)
 
     def block_terms(block: Data) -> tuple[Array, Array]:
-        weights = posterior(family, items, block, rule)[0] * block.weight[:, None]
+        own = posterior(family, items, block, rule)[0]
+        weights, means = own * block.weight[:, None], weighted_scores(family, items, block, nodes, own)
         picks = every_option(*by_item(block, items.shape))
-        means = (picks[:, :, None] * (scores @ weights.T)).sum(axis=1).reshape(items.size, -1)
         products = _pairwise(scores.reshape(-1, nodes.shape[1]), weights, picks.reshape(-1, len(weights)).T)
         products = products.reshape(*scores.shape[:3] * 2).sum(axis=(1, 4)).reshape(items.size, -1)
-        return products - means @ means.T, picks @ weights
+        return products - (means * block.weight) @ means.T, picks @ weights
 
     data = _by_ability(family, items, data, rule)
     covariance, counts = sum_blocks(block_terms, data, nodes.shape[1], cells=2**17 * len(nodes) ** 3)
 
     def complete(probe: Array) -> Array:
         """Items do not interact, so one product gives a column of every item's block."""
-        change = jax.jvp(option_scores, (items,), (probe.reshape(items.shape[1:]) + 0 * items,))[1]
+        direction = probe.reshape(items.shape[1:]) + 0 * items
+        change = jax.jvp(lambda at: _option_scores(family, at, nodes), (items,), (direction,))[1]
         return -(counts[:, :, None] * change).sum(axis=(1, 3))
 
-    return block_diagonal(jax.vmap(complete, out_axes=2)(jnp.eye(size))) - covariance
+    return block_diagonal(jax.vmap(complete, out_axes=2)(jnp.eye(items[0].size))) - covariance
 
 
 def _from_summed_slopes(family: Family, items: Array, data: Data, rule: Rule) -> Array:
@@ -75,11 +90,12 @@ def _from_summed_slopes(family: Family, items: Array, data: Data, rule: Rule) ->
     curves = (family.probabilities(logits(items, nodes))[:, :, None] * with_constant(nodes)).reshape(items.size, -1)
 
     def block_terms(block: Data) -> tuple[Array, Array]:
-        weights = posterior(family, items, block, rule)[0] * block.weight[:, None]
-        centred = nodes[:, None] - (weights @ nodes.T).T[:, :, None]  # (m, B, Q)
+        alone = posterior(family, items, block, rule)[0]
+        weights = alone * block.weight[:, None]
+        centred = nodes[:, None] - (alone @ nodes.T).T[:, :, None]  # (m, B, Q)
         tilted = centred * weights
         seen = 1.0 if block.answered is None else jnp.repeat(block.answered, n_logits * n_terms, axis=1)
-        mean_curves = seen * (weights @ curves.T)
+        mean_curves = seen * (alone @ curves.T) * jnp.sqrt(block.weight)[:, None]
         # Half of the terms that involve `chosen`; the transpose is the other half. Intercepts' columns do not vary.
         half = []
         for row in tilted:

@@ -17,7 +17,7 @@ from ..numerics.linalg import inverse
 from ..numerics.quadrature import MAX_DIMENSIONS, Cloud, Rule, heavy_tailed_points, rules
 from .likelihood import posterior, typical_width
 from .model import Data, logits
-from .scoring import cells_of, information_at, mode
+from .scoring import cells_of, information_at, mode, prior_of
 from .tiles import Tiled, by_person, items_of
 
 _PROPOSALS = 64
@@ -48,6 +48,13 @@ def rule_for(family: Family, banks: Banks, n_answers: int | None = None) -> Rule
     return heavy_tailed_points(m, n_points)
 
 
+def adaptive_rule(n_factors: int) -> Cloud:
+    """Points to place on each person's own posterior, for persons whose priors differ."""
+    if (twins := rules(n_factors, 1.0, level=int(n_factors == 1)) if n_factors <= MAX_DIMENSIONS else None) is None:
+        return heavy_tailed_points(n_factors, 4096)
+    return Cloud(twins[0].nodes, twins[0].log_weights + (twins[0].nodes ** 2).sum(axis=0) / 2)
+
+
 @partial(jax.jit, static_argnames="family")
 def _narrowest(family: Family, items: Array, root: Array, rule: Rule) -> Array:
     """The smallest standard deviation, in any direction, of anyone's posterior on uncorrelated factors."""
@@ -61,7 +68,8 @@ def _placed(family: Family, items: Array, root: Array, person: Data, points: Arr
     spread = jnp.linalg.cholesky(covariance)
     theta, single = centre[:, None] + spread @ points, items.astype("float32")
     likelihood = family.log_likelihood(logits(single, theta.astype(single.dtype)), *cells_of(person, single)).sum(0)
-    quadratic = (theta * (inverse(root @ root.T) @ theta)).sum(axis=0)
+    mean, root = prior_of(person, root)
+    quadratic = ((theta - mean[:, None]) * (inverse(root @ root.T) @ (theta - mean[:, None]))).sum(axis=0)
     return theta, likelihood - quadratic / 2 + jnp.log(jnp.diag(spread) / jnp.diag(root)).sum()
 
 
@@ -114,7 +122,10 @@ def marginal_log_likelihoods(family: Family, banks: Banks, data: Data, rule: Rul
 
 @partial(jax.jit, static_argnames="family")
 def plausible_values(family: Family, key: Array, items: Array, root: Array, data: Data | Tiled) -> Array:
-    """(N, m): a draw from each person's posterior, as the end of a short independence Metropolis chain."""
+    """(N, m): a draw from each person's posterior, as the end of a short independence Metropolis chain.
+
+    A person who is in no tile gets 0.
+    """
     m = len(root)
 
     def draw(items: Array, person: Data, key: Array) -> Array:
@@ -136,7 +147,4 @@ def plausible_values(family: Family, key: Array, items: Array, root: Array, data
         )
 
     keys = jax.random.split(key, len(data.weight))
-    if isinstance(data, Data):
-        return by_person(draws, data)
-    from_prior = jax.vmap(lambda own: root @ jax.random.normal(own, (m,)))(keys)  # for persons who are in no tile
-    return jnp.where(data.weight[:, None] > 0, by_person(draws, data), from_prior)
+    return by_person(draws, data)

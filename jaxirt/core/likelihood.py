@@ -8,7 +8,7 @@ Missing cells add nothing.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,14 +21,16 @@ from ..numerics.blocks import sum_blocks
 from ..numerics.quadrature import Rule
 from . import tiles
 from .model import Data, logits, with_constant
+from .population import features, natural
 from .tiles import Tiled
 
 
 class Expectation(NamedTuple):
     log_likelihood: Array
-    observed: Array  # (I, K, m + 1) sum over the persons who chose each option of (E[z], 1)
+    observed: Array  # (I, C - 1, m + 1) sum over the persons who chose each option of (E[z], 1)
     mass: Array  # (I, Q) expected persons at each node who answered each item; (1, Q) for complete data
-    counts: Array | None  # (I, K, Q) those of them who chose each option; a logistic family needs none
+    counts: Array | None  # (I, C - 1, Q) those of them who chose each option; a logistic family needs none
+    by_normals: Any = None  # the gradient in the rule's normals, if it has any
 
 
 class Terms(NamedTuple):
@@ -37,7 +39,7 @@ class Terms(NamedTuple):
     log_likelihood: Array
     gradient: Array  # in `x`
     information: Array  # (I, D, D) about each item, if abilities were known
-    moments: Array  # (I, K, m) from `centred_moments`
+    moments: Array  # (I, C - 1, m) from `centred_moments`
     expected: Expectation | None = None  # on a grid
 
 
@@ -67,6 +69,8 @@ def posterior(family: Family, items: Array, data: Data, rule: Rule) -> tuple[Arr
         first, constant = curves[:, 0], jnp.zeros(())
         joint += data.chosen @ (curves[:, 1:] - curves[:, :1]).reshape(-1, len(joint))
     joint += first.sum(axis=0) if data.answered is None else data.answered @ first
+    if data.background is not None:
+        joint += natural(rule.normals, data.background) @ features(rule.nodes)
     peak = joint.max(axis=1, keepdims=True)
     scaled = jnp.exp(joint - peak)
     total = scaled.sum(axis=1, keepdims=True)
@@ -74,39 +78,50 @@ def posterior(family: Family, items: Array, data: Data, rule: Rule) -> tuple[Arr
 
 
 def expectation(family: Family, items: Array, data: Data | Tiled, rule: Rule, tabulate: bool = True) -> Expectation:
-    """The E-step for coefficients on uncorrelated factors."""
+    """The E-step for coefficients on the axes of the grid."""
     if isinstance(data, Tiled):
         return _over_tiles(family, items, data, rule)
     n_factors, n_nodes = rule.nodes.shape
     n_knots = max(2 * n_nodes, 4 * len(items))
     logistic = isinstance(family, Logistic)
 
-    def direct(block: Data) -> tuple[Array, Array, Array, Array]:
+    def direct(block: Data) -> tuple:
         weights, values = posterior(family, items, block, rule)
-        answered = block.weight[:, None] if block.answered is None else block.answered
+        weights *= block.weight[:, None]
         sums = block.chosen.T @ (weights @ rule.nodes.T if logistic else weights)
-        return block.weight @ values, sums, block.weight @ block.chosen, answered.T @ weights
+        mass = (jnp.ones((1, len(weights))) if block.answered is None else block.answered.T) @ weights
+        by_normals = None
+        if (persons := block.background) is not None:
+            by_normals = jax.vjp(lambda own: natural(own, persons), rule.normals)[1](weights @ features(rule.nodes).T)[
+                0
+            ]
+        return block.weight @ values, sums, block.weight @ block.chosen, mass, by_normals
 
-    tabulate &= n_factors == 1 and data.answered is None and len(data.weight) > 2 * n_knots
+    tabulate &= n_factors == 1 and data.answered is None and data.background is None and len(data.weight) > 2 * n_knots
     if tabulate and isinstance(family, Logistic):
-        value, sums, totals, mass = _tabulated(family, items, data, rule, n_knots)
+        (value, sums, totals, mass), by_normals = _tabulated(family, items, data, rule, n_knots), None
     else:
-        value, sums, totals, mass = sum_blocks(direct, data, n_nodes)
-    observed = jnp.column_stack([sums if logistic else sums @ rule.nodes.T, totals]).reshape(items.shape)
-    return Expectation(value, observed, mass, None if logistic else sums.reshape(len(items), -1, n_nodes))
+        value, sums, totals, mass, by_normals = sum_blocks(direct, data, n_nodes)
+    observed = jnp.column_stack([sums if logistic else sums @ rule.nodes.T, totals])
+    counts = None if logistic else sums.reshape(len(items), -1, n_nodes)
+    return Expectation(value, observed.reshape(len(items), -1, n_factors + 1), mass, counts, by_normals)
 
 
 def _over_tiles(family: Family, items: Array, data: Tiled, rule: Rule) -> Expectation:
     def add(columns: Array, tile: Data, totals: Expectation) -> Expectation:
-        value, *by_item = expectation(family, tiles.items_of(items, columns), tile, rule)
-        return Expectation(
-            totals[0] + value,
-            *jax.tree.map(lambda old, own: old.at[columns].add(own, mode="drop"), [*totals[1:]], by_item),
-        )
+        own = expectation(family, tiles.items_of(items, columns), tile, rule)
+        by_item = jax.tree.map(lambda old, new: old.at[columns].add(new, mode="drop"), totals[1:4], own[1:4])
+        return Expectation(totals[0] + own[0], *by_item, jax.tree.map(jnp.add, totals[4], own[4]))  # type: ignore[call-arg]
 
-    counts = jnp.zeros((*items.shape[:2], len(rule.log_weights)))
+    part = data.parts[0]
+    shape = len(items), part.data.chosen.shape[2] // part.columns.shape[1]
+    counts = jnp.zeros((*shape, len(rule.log_weights)))
     zero = Expectation(
-        jnp.zeros(()), jnp.zeros_like(items), counts[:, 0], None if isinstance(family, Logistic) else counts
+        jnp.zeros(()),
+        jnp.zeros((*shape, items.shape[2])),
+        counts[:, 0],
+        None if isinstance(family, Logistic) else counts,
+        jax.tree.map(jnp.zeros_like, rule.normals),
     )
     return tiles.summed(add, data, zero)
 
@@ -173,7 +188,7 @@ def item_information(family: Family, items: Array, abilities: Array, mass: Array
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def conditional(family: Family, items: Array, abilities: Array, chosen: Array, answered: Array) -> Array:
-    """The log-likelihood given abilities (m, N), for `chosen` (I, K, N) and `answered` (I, N).
+    """The log-likelihood given abilities (m, N), for `chosen` (I, C - 1, N) and `answered` (I, N).
 
     Samplers spend their time here, so the gradient is computed without the value and its logarithms.
     """
@@ -198,4 +213,5 @@ conditional.defvjp(_forward, _backward)
 
 def by_item(data: Data, shape: tuple[int, ...], dtype: DTypeLike = float) -> tuple[Array, Array]:
     """`chosen` and `answered` as `conditional` takes them, for coefficients of this shape."""
-    return data.chosen.T.reshape(*shape[:2], -1).astype(dtype), data.answered_or_weight(shape[0]).T.astype(dtype)
+    chosen = data.chosen.T.reshape(shape[0], -1, len(data.weight))
+    return chosen.astype(dtype), data.answered_cells(shape[0]).T.astype(dtype)

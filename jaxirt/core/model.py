@@ -1,8 +1,8 @@
 """The array form of a test and of its responses.
 
-Shapes: N persons, I items, C options on the longest item, K = C - 1 logits, m factors, Q nodes. Item coefficients are
+Shapes: N persons, I items, C options and K predictors on the longest item, m factors, Q nodes. Item coefficients are
 (I, K, m + 1): the slopes, then the intercept. Optimisers and samplers see one flat vector `x`: those coefficients,
-then the free form of the factor correlations if they are estimated.
+then the free form of the factor correlations if they are estimated, then the parameters of any `Population`.
 """
 
 from dataclasses import dataclass, field
@@ -16,19 +16,49 @@ from jax.typing import ArrayLike
 
 from ..families import Family
 from ..numerics import correlation
+from .population import Background, Normals, Population
 
-ABSENT = -1000.0
-"""The intercept of an option that an item lacks. Its exponential is exactly 0 and, unlike -inf, it makes no NaN."""
+
+class Ties(NamedTuple):
+    """Each coefficient is `ratio` times the one at position `source`. In `x`, those that follow others hold 0."""
+
+    source: np.ndarray  # (I, K, m + 1)
+    ratio: np.ndarray
+    common: np.ndarray | None  # those that other items follow
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Model:
     family: Family = field(metadata={"static": True})
-    correlated: bool = field(metadata={"static": True})
-    options: np.ndarray  # (I, C) which options exist; an item with only its first takes no part
+    preset: np.ndarray  # (I, K) the value of each predictor that an item lacks, and 0 for the rest
+    contrasts: np.ndarray  # (I, rows, K) from coefficients to reported ones
     free: np.ndarray  # (I, K, m + 1) which coefficients are estimated
+    ties: Ties | None = None
+    guessing: np.ndarray | None = None  # (I, rows) which reported intercepts are the logit of that
+    population: Population | None = None
+    correlated: bool = field(default=False, metadata={"static": True})
     bifactor: bool = field(default=False, metadata={"static": True})
+
+    @property
+    def active(self) -> np.ndarray:
+        """(I,) which items take part."""
+        return self.preset[:, 0] == 0
+
+    @property
+    def common(self) -> np.ndarray | None:
+        """(I, K, m + 1) the coefficients that belong to several items, if there are any."""
+        return None if self.ties is None else self.ties.common
+
+    @property
+    def present(self) -> np.ndarray:
+        """(I, K, m + 1) the coefficients that are free, or follow others."""
+        return self.free if self.ties is None else self.ties.ratio != 0
+
+    @property
+    def alone(self) -> np.ndarray:
+        """(I, K, m + 1) the free coefficients that belong to one item."""
+        return self.free if self.common is None else self.free & ~self.common
 
     @property
     def exploratory(self) -> bool:
@@ -44,33 +74,82 @@ class Model:
         return self.n_factors * (self.n_factors - 1) // 2 if self.correlated else 0
 
     def split(self, x: Array) -> tuple[Array, Array]:
-        """The item coefficients and the free form of the correlations."""
-        return x[: self.free.size].reshape(self.free.shape), x[self.free.size :]
+        """The item coefficients as `x` holds them, and the free form of the correlations."""
+        return x[: self.free.size].reshape(self.free.shape), x[self.free.size :][: self.n_correlations]
+
+    def rest(self, x: Array) -> Array:
+        """The population's parameters."""
+        return x[self.free.size + self.n_correlations :]
+
+    def with_items(self, x: Array, items: Array) -> Array:
+        return jnp.concatenate([items.ravel(), x[self.free.size :]])
+
+    def tied(self, x: Array) -> Array:
+        """The coefficients, with those that follow others filled in."""
+        return self.split(x)[0] if self.ties is None else self.ties.ratio * x[self.ties.source]
+
+    def folded(self, gradient: Array) -> Array:
+        """A gradient (I, K, m + 1) in the `tied` coefficients, as one in those that `x` holds."""
+        if self.ties is None:
+            return gradient
+        return jnp.zeros(gradient.size).at[self.ties.source].add(self.ties.ratio * gradient).reshape(gradient.shape)
+
+    def folded_blocks(self, information: Array) -> Array:
+        """The same for each item's information (I, D, D). That in a common slope goes to the item which holds it."""
+        if self.ties is None:
+            return information
+        within, foreign = self._within_items()
+        extra = self.folded((foreign * jnp.diagonal(information, axis1=1, axis2=2)).reshape(self.free.shape))
+        return within.swapaxes(1, 2) @ information @ within + extra.reshape(len(extra), 1, -1) * jnp.eye(extra[0].size)
+
+    def tied_blocks(self, covariance: Array) -> Array:
+        """Each item's covariance (I, D, D) in the `tied` coefficients."""
+        if self.ties is None:
+            return covariance
+        within, foreign = self._within_items()
+        extra = foreign * self.tied(jnp.diagonal(covariance, axis1=1, axis2=2).ravel()).reshape(foreign.shape)
+        return within @ covariance @ within.swapaxes(1, 2) + extra[:, None] * jnp.eye(extra.shape[1])
+
+    def _within_items(self) -> tuple[Array, Array]:
+        """The ties inside each item (I, D, D), and which coefficients follow another item's (I, D)."""
+        assert self.ties is not None
+        source, ratio = (jnp.reshape(each, (len(self.free), -1)) for each in self.ties[:2])
+        inside = source[:, :, None] == jnp.arange(source.size).reshape(len(source), 1, -1)
+        return inside * ratio[:, :, None], ~inside.any(axis=2)
 
     def unpack(self, x: Array) -> tuple[Array, Array]:
-        """The coefficients with absent options switched off, and the Cholesky factor of the correlations."""
-        items, free_form = self.split(x)
-        return switch_off(items, self.options), correlation.to_root(free_form, self.n_factors)
+        """The coefficients that give the curves, and the Cholesky factor of the correlations."""
+        items = jnp.asarray(self.tied(x))
+        return items.at[..., -1].add(self.preset), correlation.to_root(self.split(x)[1], self.n_factors)
+
+    def grid_axes(self, x: Array) -> Array:
+        """(m, m): ability is this times a node. A grid is on uncorrelated factors, unless a population placed it."""
+        return self.unpack(x)[1] if self.population is None else jnp.eye(self.n_factors)
 
     def standardised(self, x: Array) -> Array:
-        """The coefficients of the same curves on uncorrelated factors z, where theta = root @ z."""
-        items, root = self.unpack(x)
-        return items.at[..., :-1].set(items[..., :-1] @ root) if self.correlated else items
+        """The coefficients of the same curves on the axes of the grid."""
+        items = self.unpack(x)[0]
+        return items.at[..., :-1].set(items[..., :-1] @ self.grid_axes(x)) if self.correlated else items
+
+    def normals(self, x: Array) -> Normals | None:
+        return self.population and self.population.normals(self.unpack(x)[1], self.rest(x))  # type: ignore[return-value]
+
+    def scale(self, x: Array) -> Array:
+        """What is reported about the distribution of ability."""
+        if self.population:
+            return self.population.reported(self.population.normals(self.unpack(x)[1], self.rest(x)))
+        return correlation.pairs(self.split(x)[1], self.n_factors)[: self.n_correlations]
 
     def mask(self) -> Array:
         """Which entries of `x` are estimated."""
-        return join(self.free, jnp.ones(self.n_correlations, bool))
+        return join(
+            self.free, jnp.ones(self.n_correlations, bool), *([self.population.free] if self.population else [])
+        )
 
 
-def join(items: ArrayLike, free_form: ArrayLike) -> Array:
-    """The inverse of `Model.split`."""
-    return jnp.concatenate([jnp.ravel(items), jnp.ravel(free_form)])
-
-
-def switch_off(items: ArrayLike, options: ArrayLike) -> Array:
-    """Give the options that items lack a probability of zero."""
-    items = jnp.asarray(items)
-    return items.at[..., -1].set(jnp.where(jnp.asarray(options)[:, 1:], items[..., -1], ABSENT))
+def join(*parts: ArrayLike) -> Array:
+    """`x` from the coefficients and what follows them."""
+    return jnp.concatenate([jnp.ravel(part) for part in parts])
 
 
 def logits(items: Array, abilities: ArrayLike) -> Array:
@@ -86,13 +165,15 @@ def with_constant(abilities: ArrayLike) -> Array:
 class Data(NamedTuple):
     """Responses as indicators, a row for each person. They are bytes, which become floats a block at a time."""
 
-    chosen: Array  # (N, I * K) the person chose this option; the first option has no column
+    chosen: Array  # (N, I * (C - 1)) the person chose this option; the first option has no column
     answered: Array | None  # (N, I), or None when no cell is missing
-    weight: Array  # (N,) 0 for padding and for persons with no answers
+    weight: Array  # (N,) 1 or the sampling weight; 0 for padding and for persons with no answers
     abilities: Array | None = None  # (N, m) when they are known
+    background: Background | None = None  # to fit a population
+    prior: tuple[Array, Array] | None = None  # to score under one: each person's mean (N, m) and root (N, m, m)
 
-    def answered_or_weight(self, n_items: int) -> Array:
+    def answered_cells(self, n_items: int) -> Array:
         """(N, I), whether or not cells are missing."""
         if self.answered is None:
-            return jnp.broadcast_to(self.weight[:, None], (len(self.weight), n_items))
+            return jnp.broadcast_to(jnp.sign(self.weight)[:, None], (len(self.weight), n_items))
         return self.answered

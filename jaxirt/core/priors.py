@@ -1,7 +1,7 @@
 """Prior distributions. Each is a pytree, so new values run the same compiled code. Scales are standard deviations."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -143,6 +143,25 @@ class PooledNormal(_Checked):
 
 
 @dataclass(frozen=True)
+class Beta(_Checked):
+    """For guessing: density proportional to g^(alpha - 1) (1 - g)^(beta - 1). Its methods take the logit of g."""
+
+    alpha: float = 5.0
+    beta: float = 17.0
+
+    def log_density(self, values: Array, mask: Array) -> Array:
+        logs = (self.alpha - 1) * jax.nn.log_sigmoid(values) + (self.beta - 1) * jax.nn.log_sigmoid(-values)
+        return jnp.sum(mask * logs)
+
+    def precision(self, values: Array, mask: Array) -> Array:
+        return mask * jnp.maximum(jnp.minimum(self.alpha, self.beta) - 1, 0)
+
+    def plus(self, count: float) -> "Beta":
+        """With 1, it is the same distribution as a density in the logit."""
+        return Beta(self.alpha + count, self.beta + count)
+
+
+@dataclass(frozen=True)
 class LKJ(_Checked):
     """Density proportional to det(correlations)^(concentration - 1). At 1 it is uniform."""
 
@@ -154,7 +173,7 @@ class LKJ(_Checked):
 
 @dataclass(frozen=True)
 class Priors(_Checked):
-    """Priors on the reported parameters. One left out is flat in `fit`, and the default in `sample`.
+    """Priors on the reported parameters. One left out is the default in `sample`, and but for guessing flat in `fit`.
 
     `difficulty` takes the place of `intercept`. It is the prior on each b in sum_k slope_k (theta_k - b_k).
     """
@@ -163,6 +182,7 @@ class Priors(_Checked):
     intercept: Normal | None = None
     correlation: LKJ | None = None
     difficulty: PooledNormal | None = None
+    guessing: Beta | None = None
 
     def __post_init__(self) -> None:
         allowed: dict[str, tuple[type, ...]] = {
@@ -170,6 +190,7 @@ class Priors(_Checked):
             "intercept": (Normal,),
             "correlation": (LKJ,),
             "difficulty": (PooledNormal,),
+            "guessing": (Beta,),
         }
         for name, value in vars(self).items():
             if value is not None and not isinstance(value, allowed[name]):
@@ -191,8 +212,11 @@ class Priors(_Checked):
 
     @classmethod
     def from_plain(cls, plain: dict[str, list]) -> "Priors":
-        kinds: dict[str, Any] = {kind.__name__: kind for kind in (Normal, LogNormal, HalfNormal, PooledNormal, LKJ)}
+        kinds: dict[str, Any] = {kind.__name__: kind for kind in _Checked.__subclasses__() if kind is not cls}
         return cls(**{name: kinds[kind](*numbers) for name, (kind, *numbers) in plain.items()})
+
+    def described(self) -> str:
+        return ", ".join(f"{name} {prior}" for name, prior in vars(self).items() if prior)
 
     @property
     def positive(self) -> bool:
@@ -206,8 +230,8 @@ class Priors(_Checked):
 
 
 def reported(model: Model, x: Array) -> tuple[Array, Array]:
-    """The coefficients as they are reported (I, rows, m + 1), and which of them are estimated."""
-    contrasts = jnp.asarray(model.family.contrasts(model.options), x.dtype)
+    """The coefficients as they are reported (I, rows, m + 1), with guessing as a logit, and which are estimated."""
+    contrasts = jnp.asarray(model.contrasts, x.dtype)
     return contrasts @ model.split(x)[0], jnp.abs(contrasts) @ model.free > 0
 
 
@@ -225,6 +249,13 @@ def _slope_prior(priors: Priors, model: Model, mask: Array) -> Any:
     return _unchecked(PooledNormal, priors.slope.shape - surplus / 2, priors.slope.scale)
 
 
+def _on_constants(priors: Priors, model: Model, mask: Array) -> list[tuple[Any, Array]]:
+    """Each prior on the last coefficient, and the rows (I, rows) that have it."""
+    guesses = jnp.asarray(False if model.guessing is None else model.guessing)
+    parts = (priors.intercept, mask[..., -1] & ~guesses), (priors.guessing, mask[..., -1] & guesses)
+    return [part for part in parts if part[0]]
+
+
 def log_prior(priors: Priors, model: Model, x: Array, where: Array | bool = True) -> Array:
     """The log density of the item parameters (of the items `where`) and of the correlations, up to a constant."""
     values, mask = reported(model, x)
@@ -232,8 +263,8 @@ def log_prior(priors: Priors, model: Model, x: Array, where: Array | bool = True
     total = jnp.zeros((), x.dtype)
     if priors.slope:
         total += _slope_prior(priors, model, mask).log_density(values[..., :-1], mask[..., :-1])
-    if priors.intercept:
-        total += priors.intercept.log_density(values[..., -1], mask[..., -1])
+    for prior, rows in _on_constants(priors, model, mask):
+        total += prior.log_density(values[..., -1], rows)
     if priors.difficulty:
         scaled, length = scaled_difficulties(values, mask)
         total += priors.difficulty.log_density(scaled, mask[..., -1]) - jnp.log(length).sum()
@@ -250,16 +281,16 @@ def unpooled(key: Array, priors: Priors, model: Model, x: Array) -> Priors:
         slope = slope.given(keys[0], values[..., :-1], mask[..., :-1])
     if priors.difficulty:
         difficulty = priors.difficulty.given(keys[1], scaled_difficulties(values, mask)[0], mask[..., -1])
-    return _unchecked(Priors, slope, priors.intercept, None, difficulty)
+    return _unchecked(Priors, slope, priors.intercept, None, difficulty, priors.guessing)
 
 
 def log_prior_by_item(priors: Priors, model: Model, items: Array) -> Array:
     """(I,), under `unpooled` priors."""
 
-    def alone(options: Any, free: Any, item: Array) -> Array:
-        return log_prior(priors, Model(model.family, False, options[None], free[None]), item.ravel())
+    def alone(own: Model, item: Array) -> Array:
+        return log_prior(priors, jax.tree.map(lambda array: array[None], own), item.ravel())
 
-    return jax.vmap(alone)(model.options, model.free, items)
+    return jax.vmap(alone)(replace(model, ties=None, correlated=False), items)
 
 
 def cut_normals(key: Array, priors: Priors, items: Array, free: Array) -> CutNormal:
@@ -279,6 +310,6 @@ def prior_precision(priors: Priors, model: Model, x: Array, where: Array | bool 
         precision = precision.at[..., :-1].set(
             _slope_prior(priors, model, mask).precision(values[..., :-1], mask[..., :-1])
         )
-    if priors.intercept:
-        precision = precision.at[..., -1].set(priors.intercept.precision(values[..., -1], mask[..., -1]))
+    for prior, rows in _on_constants(priors, model, mask):
+        precision = precision.at[..., -1].add(prior.precision(values[..., -1], rows))
     return precision

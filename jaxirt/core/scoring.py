@@ -1,4 +1,4 @@
-"""Ability estimates by maximisation, for fixed item parameters. Ability is N(0, root @ root.T).
+"""Ability estimates by maximisation, for fixed item parameters. The prior is `Data.prior`, or N(0, root @ root.T).
 
     map  the posterior mode
     ml   the maximum of the likelihood, infinite for an extreme pattern
@@ -33,23 +33,28 @@ def information_at(family: Family, items: Array, abilities: Array, answered: Arr
 
 
 def cells_of(person: Data, items: Array) -> tuple[Array, Array]:
-    """One person's `chosen` (I, K, 1) and `answered` (I, 1)."""
+    """One person's `chosen` (I, C - 1, 1) and `answered` (I, 1)."""
     answered = jnp.full(len(items), person.weight) if person.answered is None else person.answered
     return person.chosen.reshape(len(items), -1, 1).astype(items.dtype), answered[:, None].astype(items.dtype)
+
+
+def prior_of(person: Data, root: Array) -> tuple[Array, Array]:
+    """One person's mean and root."""
+    return person.prior or (jnp.zeros(len(root)), root)
 
 
 def mode(family: Family, method: str, items: Array, root: Array, person: Data) -> tuple[Array, Array]:
     """One person's maximum, and the inverse information there."""
     cells, m = cells_of(person, items), len(root)
-    answered = cells[1][:, 0]
+    answered, (mean, root) = cells[1][:, 0], prior_of(person, root)
     # A factor that no answered item measures stays at its prior.
     unmeasured = answered @ jnp.abs(items[..., :-1]).sum(axis=1) == 0
     precision = inverse(root @ root.T) if method == "map" else jnp.diag(unmeasured * 1.0)
 
     def fitted(theta: Array) -> tuple[Array, Array]:
         information = information_at(family, items, theta[:, None], answered)[..., 0] + precision + _RIDGE * jnp.eye(m)
-        value = family.log_likelihood(logits(items, theta[:, None]), *cells).sum() - theta @ precision @ theta / 2
-        return value, information
+        value = family.log_likelihood(logits(items, theta[:, None]), *cells).sum()
+        return value - (theta - mean) @ precision @ (theta - mean) / 2, information
 
     def objective(theta: Array) -> tuple[Array, Array]:
         value, information = fitted(theta)
@@ -76,8 +81,8 @@ def mode(family: Family, method: str, items: Array, root: Array, person: Data) -
         return Point(theta, value, gradient, covariance @ gradient, jnp.array(False), covariance)
 
     newton = quasi_newton(lambda point, vector: point.detail @ vector)
-    start = jnp.zeros(m)
-    if method == "wle" and m == 1:  # gaps between difficulties give it several peaks
+    start = mean if method == "map" else jnp.zeros(m)
+    if m == 1 and (method == "wle" or not family.concave):  # guessing, or gaps between difficulties, give several peaks
         grid = jnp.linspace(-6, 6, 49)[:, None]
         start = grid[jnp.argmax(jax.vmap(objective)(grid)[0])]
     point = ascend(evaluate, newton, start, blank_memory(m, depth=1), 1e-12, budget=200)[0].point

@@ -18,7 +18,7 @@ def draw_responses(family: Family, key: Array, items: Array, abilities: Array) -
     """The index of the option (N, I) that each person, with abilities (N, m), chooses on each item."""
     probabilities = family.probabilities(logits(items, abilities.T))
     uniform = jax.random.uniform(key, (len(items), len(abilities)))
-    at_least = accumulate(probabilities[:, k] for k in reversed(range(items.shape[1])))  # unrolled, so that it fuses
+    at_least = accumulate(probabilities[:, k] for k in reversed(range(probabilities.shape[1])))  # unrolled, to fuse
     return reduce(jnp.add, ((uniform < each).astype(jnp.int8) for each in at_least)).T
 
 

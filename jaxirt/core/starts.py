@@ -15,7 +15,7 @@ from jax import Array
 
 from ..numerics import correlation
 from ..numerics.lockstep import batchable
-from .model import Data, Model, join
+from .model import Data, Model
 
 _PASSES = 6
 _RIVALS = 2
@@ -23,8 +23,9 @@ _TIED = 0.7  # a component this large, relative to the one it would replace, is 
 
 
 class Starts(NamedTuple):
-    x: Array  # (candidates, P)
-    moments: Array  # (candidates, I, K, m) sum of rough abilities over the persons who chose each option
+    logits: Array  # (candidates, I, C - 1, m + 1) of each option against the first
+    free_forms: Array  # (candidates, correlations)
+    moments: Array  # (candidates, I, C - 1, m) sum of rough abilities over the persons who chose each option
     promising: Array  # (candidates,)
 
 
@@ -38,31 +39,30 @@ def sampled_rows(size: int, n_rows: int) -> np.ndarray:
     return np.sort(np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(int)
 
 
-@batchable()
-def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
-    """`shares` (I, K) of the answers went to each option, and `guide` (I, K) scores them.
+@batchable(static=2)
+def candidates(correlated: bool, bifactor: bool, loads: Array, data: Data, shares: Array, guide: Array) -> Starts:
+    """Items measure the factors in `loads` (I, m). `shares` (I, C - 1) of their answers went to each option but the
+    first, and `guide` scores those.
 
     The guide only seeds the search, and keeps thinly linked booklets pointing one way.
     """
-    n_items, n_logits, _ = model.free.shape
-    n_factors = model.n_factors
-    size = sample_size(model.free[..., 0].size, data.answered is None)
+    (n_items, n_logits), n_factors = shares.shape, loads.shape[1]
+    size = sample_size(shares.size, data.answered is None)
     if len(data.weight) > size:
         data = jax.tree.map(lambda array: array[sampled_rows(size, len(array))], data)
-    answered = data.answered_or_weight(n_items)
+    answered = data.answered_cells(n_items)
     centred = data.chosen.reshape(-1, n_items, n_logits) - answered[:, :, None] * shares
-    # These K columns have the same inner products as all C centred indicators, so the first option is not special.
+    # These C - 1 columns have the same inner products as all C centred indicators, so the first option is not special.
     table = centred + (np.sqrt(n_logits + 1) - 1) / n_logits * centred.sum(axis=2, keepdims=True)
     table, centred = table.reshape(len(table), -1), centred.reshape(len(table), -1)
-    loads = jnp.asarray(model.free[:, 0, :-1])
 
-    patterned = model.correlated or model.bifactor
+    patterned = correlated or bifactor
     if patterned:
         own = jnp.repeat(loads / jnp.maximum(loads.sum(axis=1, keepdims=True), 1) ** 2, n_logits, axis=0)
         scores = centred @ (own * guide.reshape(-1, 1))
         for _ in range(2):
             scores = table @ (own * (table.T @ scores)) / len(table)
-        if model.bifactor:  # a specific factor is what the general one leaves of its items' score
+        if bifactor:  # a specific factor is what the general one leaves of its items' score
             general = loads.sum(axis=0).argmax()
             shared = scores[:, general, None] * (scores[:, general] @ scores) / (scores[:, general] ** 2).sum()
             scores -= shared * (jnp.arange(n_factors) != general)
@@ -70,13 +70,13 @@ def candidates(model: Model, data: Data, shares: Array, guide: Array) -> Starts:
     else:
         rough, promising = _components(table, centred @ guide.ravel(), n_factors)
 
-    def start(scores: Array) -> tuple[Array, Array]:
+    def start(scores: Array) -> tuple[Array, Array, Array]:
         scores /= jnp.sqrt(data.weight @ scores**2 / data.weight.sum() + 1e-12)
         moments = (centred.T @ scores).reshape(n_items, n_logits, n_factors)
         items = _discriminant(moments * loads[:, None], shares, answered.sum(axis=0), loads if patterned else None)
         between = 0.9 * scores.T @ scores / data.weight.sum() + 0.1 * jnp.eye(n_factors)
-        free_form = correlation.from_root(jnp.linalg.cholesky(between)) if model.correlated else jnp.zeros(0)
-        return join(jnp.where(model.free, items / model.family.unit, 0), free_form), moments
+        free_form = correlation.from_root(jnp.linalg.cholesky(between)) if correlated else jnp.zeros(0)
+        return items, free_form, moments
 
     return Starts(*jax.vmap(start)(rough), promising)
 

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from ..families.base import ABSENT
 from ..numerics.blocks import zeros_like_result
-from .model import ABSENT, Data
+from .model import Data
 
 
 class Tiles(NamedTuple):
@@ -25,6 +27,21 @@ class Tiles(NamedTuple):
 class Tiled(NamedTuple):
     parts: tuple[Tiles, ...]
     weight: Array  # (N,)
+
+
+def attached(data: Data | Tiled, weight: np.ndarray | None = None, **fields: Any) -> Any:
+    """With sampling weights, and other `fields` of `Data`, from arrays that have a row for each person."""
+
+    def filled(own: Any, persons: np.ndarray, given: dict[str, Any]) -> Any:
+        if weight is not None:
+            own = own._replace(weight=np.asarray(own.weight) * weight.take(persons, mode="clip"))
+        return own._replace(**jax.tree.map(lambda rows: rows.take(persons, 0, mode="clip"), given))
+
+    everyone = np.arange(len(data.weight))
+    if isinstance(data, Data):
+        return filled(data, everyone, fields)
+    parts = tuple(part._replace(data=filled(part.data, np.asarray(part.persons), fields)) for part in data.parts)
+    return filled(data, everyone, {})._replace(parts=parts)
 
 
 def summed(function: Callable[[Array, Data, Any], Any], data: Tiled, totals: Any) -> Any:

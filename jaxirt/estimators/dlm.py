@@ -6,7 +6,7 @@ With the other items fixed, and W_jq person j's current posterior weight on node
 
 BFGS maximises it, W takes in the new curve, and the next item follows. Two choices are ours: BFGS works in coordinates
 whitened by the item's information, and each sweep opens with a joint step for the origin and unit of the scale, which
-no single item can move.
+no single item can move, and for common slopes and the groups' distributions.
 """
 
 from collections.abc import Callable
@@ -17,24 +17,25 @@ from jax import Array
 from jax.scipy.optimize import OptimizeResults, minimize
 
 from ..core.likelihood import by_item, conditional, posterior
-from ..core.model import Data, join, logits
+from ..core.model import Data, logits
 from ..families.base import every_option
 from ..numerics.ascent import Method, Point
 from ..numerics.lockstep import batchable
 from ..numerics.quadrature import Rule
-from .objective import Problem, penalty, population_step
+from .objective import Problem, item_step, penalty, population_step
 
 Gain = Callable[[Array], Array]
 
 
 def method(problem: Problem) -> Method:
-    n_persons = problem.data.weight.sum()
+    model, n_persons = problem.model, problem.data.weight.sum()
 
     def propose(point: Point, memory: tuple) -> tuple[Array, tuple]:
         covariance = point.detail.covariance
         n_items, size, _ = covariance.shape
-        free = problem.model.free.reshape(n_items, size)
-        roots = jnp.linalg.cholesky(covariance + ~free[:, None] * jnp.eye(size)) * free[:, None] * jnp.sqrt(n_persons)
+        free = model.alone.reshape(n_items, size)
+        roots = jnp.linalg.cholesky(jnp.where(free[:, None] & free[:, :, None], covariance, jnp.eye(size)))
+        roots *= free[:, None] * jnp.sqrt(n_persons)
         gtol = 0.05 * jnp.sqrt(point.decrement / (n_items * size * n_persons))
 
         def improve(item: Array, gain: Gain) -> tuple[Array, None]:
@@ -43,6 +44,9 @@ def method(problem: Problem) -> Method:
             return jnp.where(result.fun < 0, roots[item] @ result.x, 0), None
 
         rescaled = point.x + population_step(problem, point.x, point.gradient)
+        if model.common is not None:
+            common = model.with_items(jnp.zeros(len(point.x), bool), jnp.asarray(model.common))
+            rescaled += common * item_step(model, covariance, common * point.gradient)
         return _sweep(problem, rescaled, improve)[0] - point.x, memory
 
     return propose
@@ -60,7 +64,7 @@ def bfgs_covariance(problem: Problem, x: Array, start: Array) -> Array:
         assert result.hess_inv is not None
         return jnp.zeros_like(result.x), result.hess_inv * jnp.outer(free[item], free[item]) / n_persons
 
-    return _sweep(problem, x, measure)[1]
+    return problem.model.tied_blocks(_sweep(problem, x, measure)[1])
 
 
 def _bfgs(gain: Gain, start: Array, gtol: Array | float) -> OptimizeResults:
@@ -71,7 +75,7 @@ def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) ->
     """Visit the items in turn. `visit(item, gain)` returns the change to make to it, and anything to collect."""
     model, data, rule = problem[:3]
     assert isinstance(rule, Rule | None) and isinstance(data, Data)
-    items, root = model.unpack(x)
+    items, root, rule = model.unpack(x)[0], model.grid_axes(x), rule and rule._replace(normals=model.normals(x))
     chosen, answered = by_item(data, items.shape)
     weights = None if rule is None else posterior(model.family, model.standardised(x), data, rule)[0].T
 
@@ -81,27 +85,35 @@ def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) ->
         picks = every_option(mine[None], seen[None])[0]  # (C, N)
 
         def moved(change: Array) -> Array:
-            coefficients, free_form = model.split(x)
-            return join(coefficients.at[item].add(change.reshape(items.shape[1:])), free_form)
+            return model.with_items(x, model.split(x)[0].at[item].add(change.reshape(items.shape[1:])))
+
+        def changed(change: Array) -> Array:
+            return (
+                current + change.reshape(current.shape)
+                if model.ties is None
+                else model.unpack(moved(change))[0][item][None]
+            )
 
         def excess(change: Array) -> Array:
             """(C, Q): the new curves over the current ones, less 1."""
             assert isinstance(rule, Rule)
             new, old = (
                 model.family.log_probabilities(logits(coefficients, root @ rule.nodes))[0]
-                for coefficients in (current + change.reshape(current.shape), current)
+                for coefficients in (changed(change), current)
             )
             return jnp.expm1(jnp.minimum(new - old, 300))
 
         def known(change: Array) -> Array:
             assert data.abilities is not None
-            new = current + change.reshape(current.shape)
-            return conditional(model.family, new, data.abilities.T, mine[None], seen[None])
+            return conditional(model.family, changed(change), data.abilities.T, mine[None], seen[None])
 
         base = penalty(problem, x) + (known(jnp.zeros(current.size)) if rule is None else 0)
 
         def gain(change: Array) -> Array:
-            own = known(change) if rule is None else jnp.log1p((picks * (excess(change) @ weights)).sum(axis=0)).sum()
+            if rule is None:
+                own = known(change)
+            else:
+                own = (data.weight * jnp.log1p((picks * (excess(change) @ weights)).sum(axis=0))).sum()
             return own + (penalty(problem, moved(change)) - base)
 
         change, collected = visit(item, gain)

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 import numpy as np
 from jax import Array
-from scipy.special import logsumexp
 
 from ..core.bifactor import Bifactor, groups_of
 from ..core.importance import Particles, log_likelihoods, places_for
 from ..core.likelihood import typical_width
 from ..core.model import Model
+from ..numerics.lockstep import batchable, fetched
 from ..numerics.quadrature import MAX_DIMENSIONS, Cloud, Rule, rules, short_rules, spherical_radial
 from .objective import Problem
 
@@ -27,13 +27,13 @@ def twin_rules(model: Model, n_answers: int, level: int) -> tuple[Unplaced, Unpl
     """For persons who give about `n_answers`. None if that level would take too many nodes."""
     m, n_logits = model.n_factors, model.free.shape[1]
     if model.bifactor:
-        groups, general = groups_of(model.free[:, 0, :-1]), grids((n_answers, n_logits, 2), level)
+        groups, general = groups_of(model.present[:, 0, :-1]), grids((n_answers, n_logits, 2), level)
         specific = short_rules(typical_width((groups.members.shape[1], n_logits, 2)), level)
         if general is None or (level and general[0].nodes.size * specific[0].nodes.size > _MOST_BIFACTOR_NODES):
             return None
         return Bifactor(groups, general[0], specific[0]), Bifactor(groups, general[1], specific[1])
     if m <= MAX_DIMENSIONS:
-        return grids((n_answers, n_logits, m + 1), level)
+        return grids((n_answers * (2 if model.population else 1), n_logits, m + 1), level)  # its grid is stretched
     if n_points(m, level) > _MOST_POINTS:
         return None
     n_frames = n_points(m, level) // (2 * m)
@@ -54,8 +54,20 @@ def grids(shape: tuple[int, ...], level: int) -> tuple[Rule, Rule] | None:
     return rules(n_factors, width, level)
 
 
+@batchable()
+def _covering(model: Model, x: Array, rule: Rule) -> Rule:
+    normals = model.normals(x)
+    assert model.population and normals
+    return model.population.placed(normals, rule)
+
+
 def under(problem: Problem, rule: Unplaced | None, x: Array | np.ndarray, turn: int = 0) -> Problem:
-    """The problem with this rule. A cloud is placed on each person's posterior at `x`, afresh for each `turn`."""
+    """The problem with this rule, placed at `x`: a grid on the population, or a cloud on each person's posterior.
+
+    A cloud is turned afresh for each `turn`.
+    """
+    if problem.model.population:
+        rule = fetched(_covering(problem.model, x, rule))
     if not isinstance(rule, Cloud):
         return problem._replace(rule=rule)
     (model, data, earlier), words = problem[:3], np.random.SeedSequence(turn).generate_state(2)
@@ -65,6 +77,8 @@ def under(problem: Problem, rule: Unplaced | None, x: Array | np.ndarray, turn: 
 
 def sampled_log_likelihood(problem: Problem, x: Array | np.ndarray) -> tuple[float, float]:
     """From fresh points, with its Monte Carlo error. The jackknife takes out the bias of a logarithm."""
+    from scipy.special import logsumexp
+
     assert isinstance(problem.rule, Particles)
     m, weight = problem.model.n_factors, np.asarray(problem.data.weight)
     n_frames = len(problem.rule.cloud.log_weights) // (2 * m)

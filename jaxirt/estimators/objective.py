@@ -39,7 +39,7 @@ class Problem(NamedTuple):
     data: Any  # `Data` or, on a grid, `Tiled`
     rule: Rule | Bifactor | Particles | None  # None when abilities are known
     priors: Priors
-    held: np.ndarray  # (I + 1,) which items, and last whether the correlations, have the weak prior
+    held: np.ndarray  # (I + 1,) which items, and last whether the distribution of ability, have the weak prior
     watched: np.ndarray  # (I + 1,) which of them to check for running away
     reference: np.ndarray | None = None  # on a long test, the `x` in whose origin and unit the weak prior is stated
 
@@ -57,8 +57,10 @@ class Problem(NamedTuple):
 class Detail(NamedTuple):
     log_likelihood: Array
     covariance: Array  # (I, D, D) inverse complete-data information, prior included
-    moments: Array  # (I, K, m) sum over the persons who chose each option of their ability less its mean on the item
-    correlations: Array  # (m, m)
+    moments: (
+        Array  # (I, C - 1, m) sum over the persons who chose each option of their ability less its mean on the item
+    )
+    scale: Array  # from `Model.scale`
     expected: likelihood.Expectation | None  # on a grid
     steepness: Array  # (I,) the range of each item's slopes, in logits
     runaway: Array  # (I + 1,)
@@ -72,6 +74,8 @@ def penalty(problem: Problem, x: Array) -> Array:
     if isinstance(problem.priors.slope, HalfNormal):
         values, mask = reported(model, x)
         total += _BARRIER * jnp.log(jnp.where(mask, values, 1)[..., :-1]).sum()
+    if model.population:
+        total += problem.held[-1] * model.population.weak_prior(model.rest(x), model.n_factors)
     return total + problem.held[-1] * correlation.log_determinant(model.split(x)[1])
 
 
@@ -83,24 +87,24 @@ def _on_reference_scale(problem: Problem, x: Array) -> Array:
     if problem.reference is None:
         return x
     model, m = problem.model, problem.model.n_factors
-    (items, free_form), old = model.split(x), model.split(jnp.asarray(problem.reference))[0]
+    items, old = model.tied(x), model.tied(jnp.asarray(problem.reference))
     weighted = (
         old[..., :-1] * (model.free[..., -1:] & ~problem.held[:-1, None, None]) / (1 + old**2).sum(2)[..., None] ** 2
     )
     seen, expected = (jnp.einsum("ikr,iks->rs", weighted, each) + 1e-9 * jnp.eye(m, m + 1) for each in (items, old))
     back = jnp.linalg.solve(seen[:, :-1], expected.at[:, -1].add(-seen[:, -1]))
-    return join((items[..., :-1] @ back).at[..., -1].add(items[..., -1]), free_form)
+    return model.with_items(x, model.free * (items[..., :-1] @ back).at[..., -1].add(items[..., -1]))
 
 
 def item_covariance(problem: Problem, x: Array, information: Array) -> Array:
     """Invert each item's information (I, D, D) plus its prior's. Coefficients that are not estimated get zeros."""
-    model = problem.model
+    model, information = problem.model, problem.model.folded_blocks(information)
     precision = prior_precision(problem.priors, model, x)
     precision += prior_precision(WEAK, model, x, jnp.asarray(problem.held[:-1]))
     if isinstance(problem.priors.slope, HalfNormal):
         values, mask = reported(model, x)
         precision = precision.at[..., :-1].add(jnp.where(mask, _BARRIER / values**2, 0)[..., :-1])
-    contrasts = model.family.contrasts(model.options)
+    contrasts = model.contrasts
     prior = jnp.einsum("ick,icl,icr,rs->ikrls", contrasts, contrasts, precision, jnp.eye(precision.shape[2]))
     free = model.free.reshape(len(information), -1)
     both = free[:, :, None] & free[:, None]
@@ -108,35 +112,39 @@ def item_covariance(problem: Problem, x: Array, information: Array) -> Array:
     return both * inverse(both * (information + prior.reshape(information.shape)) + ridge)
 
 
-def population_step(problem: Problem, x: Array, vector: Array, only_correlations: bool = False) -> Array:
+def population_step(problem: Problem, x: Array, vector: Array, move_items: bool = True) -> Array:
     """The part of B @ vector that comes from letting the ability distribution move."""
     model, m = problem.model, problem.model.n_factors
     if problem.rule is None:
         return jnp.zeros_like(x)
-    items, free_form = model.split(x)
-    root = correlation.to_root(free_form, m)
+    items, root, rest = model.tied(x), model.unpack(x)[1], model.rest(x)
 
     def absorbed(shift: Array, stretch: Array) -> Array:
         """The parameters that have the effect of replacing z by shift + (1 + stretch) z."""
         slopes, moved = items[..., :-1], root + root @ jnp.tril(stretch)
         intercepts = items[..., -1:] + slopes @ root @ shift[:, None]
         if not model.correlated:
-            return jnp.concatenate([slopes @ moved, intercepts], axis=2).ravel()
+            return join(jnp.concatenate([slopes @ moved, intercepts], axis=2), rest)
         sd = jnp.linalg.norm(moved, axis=1)
-        return join(jnp.concatenate([slopes * sd, intercepts], axis=2), correlation.from_root(moved / sd[:, None]))
+        return join(jnp.concatenate([slopes * sd, intercepts], 2), correlation.from_root(moved / sd[:, None]), rest)
 
     origin = jnp.zeros(m), jnp.zeros((m, m))
-    mask = model.mask() & (jnp.arange(len(x)) >= items.size * only_correlations)
+    mask = model.mask() & (move_items | (jnp.arange(len(x)) >= items.size))
     forward = jax.linearize(absorbed, *origin)[1]
     by_shift, by_stretch = jax.linear_transpose(forward, *origin)(mask * vector)
     n_persons = problem.data.weight.sum()
-    return mask * forward(by_shift / n_persons, by_stretch / (n_persons * (1 + jnp.eye(m))))
+    step = mask * forward(by_shift / n_persons, by_stretch / (n_persons * (1 + jnp.eye(m))))
+    if model.population:
+        step = step.at[-len(rest) :].set(
+            model.population.step(model.population.normals(root, rest), model.rest(vector))
+        )
+    return step
 
 
 def item_step(model: Model, covariance: Array, vector: Array) -> Array:
     """The part of B @ vector that comes from each item alone."""
-    by_item, rest = model.split(vector)
-    return join((covariance * by_item.reshape(len(covariance), 1, -1)).sum(axis=2), jnp.zeros_like(rest))
+    by_item = model.split(vector)[0].reshape(len(covariance), 1, -1)
+    return model.with_items(jnp.zeros_like(vector), (covariance * by_item).sum(axis=2))
 
 
 def precondition(problem: Problem, x: Array, covariance: Array, vector: Array) -> Array:
@@ -169,20 +177,21 @@ def _terms(problem: Problem, x: Array, tabulate: bool) -> tuple[Terms, Array | f
         return bifactor.terms(model, x, data, rule), jnp.maximum(rule.general.spacing, rule.specific.spacing)
     items = model.unpack(x)[0]
     value, gradient, information = known_terms(model, items, data)
-    return Terms(value, gradient.ravel(), information, jnp.zeros_like(items[..., :-1])), 0.0
+    return Terms(value, model.folded(gradient).ravel(), information, jnp.zeros_like(items[..., :-1])), 0.0
 
 
 def _on_a_grid(model: Model, x: Array, data: Data | Tiled, rule: Rule, tabulate: bool) -> Terms:
-    (items, root), (standardised, pull_back) = model.unpack(x), jax.vjp(model.standardised, x)
-    expected = likelihood.expectation(model.family, standardised, data, rule, tabulate)
+    items, root = model.unpack(x)[0], model.grid_axes(x)
+    (standardised, normals), pull_back = jax.vjp(lambda at: (model.standardised(at), model.normals(at)), x)
+    expected = likelihood.expectation(model.family, standardised, data, rule._replace(normals=normals), tabulate)
     gradient = likelihood.expected_gradient(model.family, standardised, jnp.asarray(rule.nodes), expected)
     information = likelihood.item_information(model.family, items, root @ rule.nodes, expected.mass)
     moments = likelihood.centred_moments(expected.observed, expected.mass @ with_constant(rule.nodes).T) @ root.T
-    return Terms(expected.log_likelihood, pull_back(gradient)[0], information, moments, expected)
+    return Terms(expected.log_likelihood, pull_back((gradient, expected.by_normals))[0], information, moments, expected)
 
 
 def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
-    model, root = problem.model, problem.model.unpack(x)[1]
+    model = problem.model
     (value, gradient, information, moments, expected), spacing = _terms(problem, x, tabulate)
     prior, prior_gradient = jax.value_and_grad(penalty, 1)(problem, x)
     gradient = model.mask() * (gradient + prior_gradient)
@@ -190,10 +199,10 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
 
     slopes = model.family.unit * model.standardised(x)[..., :-1]
     steepness = jnp.linalg.norm(slopes.max(axis=1, initial=0) - slopes.min(axis=1, initial=0), axis=1)
-    at_boundary = jnp.any(jnp.abs(model.split(x)[1]) > _BOUNDARY)
-    runaway = problem.watched & jnp.append(_running_away(model, steepness, covariance), at_boundary)
-    # On a rule too coarse for an item, the likelihood is jagged in its slope. Stop and ask for a finer one.
-    halt = runaway.any() | jnp.any(problem.watched[:-1] & (steepness * spacing > 5))
+    unbounded, narrow = _state_of_ability(model, x, spacing)
+    runaway = problem.watched & jnp.append(_running_away(model, steepness, covariance), unbounded)
+    # On a rule too coarse for an item or a group, the likelihood is jagged. Stop and ask for a finer one.
+    halt = runaway.any() | jnp.any(problem.watched & jnp.append(steepness * spacing > 5, narrow))
     step = precondition(problem, x, covariance, gradient)
     return Point(
         x,
@@ -201,8 +210,17 @@ def evaluate(problem: Problem, x: Array, tabulate: bool = True) -> Point:
         gradient,
         step,
         halt,
-        Detail(value, covariance, moments, root @ root.T, expected, steepness, runaway),
+        Detail(value, covariance, moments, model.scale(x), expected, steepness, runaway),
     )
+
+
+def _state_of_ability(model: Model, x: Array, spacing: Array | float) -> tuple[Array, Array | bool]:
+    """Whether its distribution is running away, and whether it is too narrow for the grid."""
+    at_boundary = jnp.any(jnp.abs(model.split(x)[1]) > _BOUNDARY)
+    if not model.population or not (normals := model.normals(x)):
+        return at_boundary, False
+    at_boundary |= jnp.any(jnp.abs(model.population.split(model.rest(x), model.n_factors)[2]) > _BOUNDARY)
+    return at_boundary | model.population.running_away(normals), normals.sds.min() < 0.6 * spacing
 
 
 def _running_away(model: Model, steepness: Array, covariance: Array) -> Array:

@@ -18,7 +18,7 @@ from ..core.importance import Particles
 from ..core.model import Data
 from ..numerics.ascent import HISTORY, Ascent, Point, ascend
 from ..numerics.lockstep import batchable, fetched
-from ..numerics.quadrature import Cloud
+from ..numerics.quadrature import Cloud, Rule
 from . import Estimator
 from .integrals import Unplaced, sampled_log_likelihood, twin_rules, under
 from .objective import Problem, evaluate
@@ -31,6 +31,8 @@ _MOST_STOCHASTIC_STEPS = 100
 _PLATEAU_SLOPE = 6.0
 _PLATEAU_DROP = 0.05  # in log-likelihood
 _MOST_PROBES = 8
+_MOST_PLACEMENTS = 8
+_IN_PLACE = 0.1  # the furthest that a grid would move, as a share of its width
 _CLEARLY_LOWER = 30.0  # in the log-likelihood of a sample
 
 Start = tuple[Problem, np.ndarray]
@@ -91,7 +93,7 @@ def maximise(estimator: Estimator, starts: Sequence[Start], regularise: bool, n_
                 problem = problem._replace(
                     held=problem.held | runaway, reference=None if problem.reference is None else x
                 )
-                sizes = [problem.model.free[0].size] * (len(runaway) - 1) + [problem.model.n_correlations]
+                sizes = [problem.model.free[0].size] * (len(runaway) - 1) + [len(x) - problem.model.free.size]
                 x = np.where(np.repeat(runaway, sizes), start, x)
             else:
                 stopped |= runaway
@@ -150,7 +152,15 @@ def _with_momentum(step: Array, state: Any) -> tuple[Array, Any]:
 def _climb(estimator: Estimator, problem: Problem, rule: Unplaced | None, x: np.ndarray) -> _Summit:
     if isinstance(rule, Cloud):
         problem, x = _approach(estimator, problem, rule, x)
-    return _ascended(estimator, under(problem, rule, x), x)
+    summit = _ascended(estimator, under(problem, rule, x), x)
+    for _ in range(_MOST_PLACEMENTS if problem.model.population else 0):  # the grid follows the groups
+        moved = under(problem, rule, summit.point.x)
+        assert isinstance(moved.rule, Rule) and isinstance(summit.problem.rule, Rule)
+        distance = np.abs(moved.rule.nodes - summit.problem.rule.nodes).max() / np.ptp(moved.rule.nodes)
+        if summit.point.detail.runaway.any() or not distance > _IN_PLACE:
+            break
+        summit = _ascended(estimator, moved, summit.point.x)
+    return summit
 
 
 def _ascended(estimator: Estimator, problem: Problem, x: Array | np.ndarray) -> _Summit:

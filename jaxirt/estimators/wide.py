@@ -13,10 +13,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from ..numerics import correlation
+from ..core.model import Model
 from ..numerics.ascent import Point
 from ..numerics.lanczos import ritz_pairs
-from .covariance import Covariance
+from .covariance import Covariance, scale_jacobian
 from .objective import Problem, population_step
 
 _PROBES, _MOST_ROUNDS, _BANDS = 3, 15, 8
@@ -24,14 +24,14 @@ _WEAK = 0.05  # an eigenvalue whose direction is followed item by item
 _SETTLED = 2e-3  # the relative change in any variance over the last round
 _STEP = 1e-4  # in standard errors
 
-_population_step = jax.jit(population_step)
+_population_step, _mask, _tied_blocks = map(jax.jit, (population_step, Model.mask, Model.tied_blocks))
 
 
 def wide_covariance(problem: Problem, point: Point, gradient: Callable[[np.ndarray], Any]) -> Covariance:
     model, x, generator = problem.model, np.asarray(point.x), np.random.default_rng(0)
     free, m = model.free.reshape(len(model.free), -1), model.n_factors
     roots = np.linalg.cholesky(point.detail.covariance + ~free[:, None] * np.eye(free.shape[1]))
-    mask, unit = np.append(free, np.ones(model.n_correlations)), float(np.sum(problem.data.weight)) ** -0.5
+    mask, unit = np.asarray(_mask(model)), float(np.sum(problem.data.weight)) ** -0.5
 
     def times(matrices: np.ndarray, factor: float, vectors: np.ndarray) -> np.ndarray:
         by_item = matrices @ vectors[: free.size].reshape(*free.shape, -1)
@@ -49,7 +49,7 @@ def wide_covariance(problem: Problem, point: Point, gradient: Callable[[np.ndarr
 
     for sizes, directions in islice(ritz_pairs(whitened_information, block), _MOST_ROUNDS):
         if not sizes[0] > 0:
-            return Covariance(np.full_like(roots, np.nan), np.full(model.n_correlations, np.nan))
+            return Covariance(np.full_like(roots, np.nan), np.nan * point.detail.scale)
         excess = 1 / sizes - 1
         weak = directions[:, sizes < _WEAK] * np.sqrt(excess[sizes < _WEAK])
         rest = directions * (excess * (sizes >= _WEAK)) @ (directions.T @ probes)
@@ -66,6 +66,7 @@ def wide_covariance(problem: Problem, point: Point, gradient: Callable[[np.ndarr
 
     roots = roots * free[:, :, None]
     tail = directions[free.size :]
-    between = unit**2 * (np.eye(len(tail)) + tail * excess @ tail.T)
-    jacobian = np.asarray(jax.jacfwd(correlation.pairs)(x[free.size :], m)) if model.correlated else between
-    return Covariance(roots @ blocks @ roots.swapaxes(1, 2), np.diag(jacobian @ between @ jacobian.T))
+    between = unit**2 * (np.diag(mask[free.size :]) + tail * excess @ tail.T)
+    jacobian = np.asarray(scale_jacobian(model, x)) if len(tail) else between
+    blocks = roots @ blocks @ roots.swapaxes(1, 2)
+    return Covariance(np.asarray(_tied_blocks(model, blocks)), np.diag(jacobian @ between @ jacobian.T))

@@ -5,6 +5,7 @@
 A person's summed slopes are then sufficient for ability, which `core` turns into speed.
 """
 
+import math
 from dataclasses import dataclass
 from functools import reduce
 
@@ -53,4 +54,6 @@ class Logistic(Family):
         return cells.sum(axis=0).sum(dtype=float) - jnp.log(groups.prod(axis=1)).sum(axis=0).sum(dtype=float)
 
     def residuals(self, linear: Array, chosen: Array, answered: Array) -> Array:
-        return chosen - answered[:, None] * self.probabilities(linear)
+        # A cap, far beyond any logit that matters, guards against overflow more cheaply than finding each peak.
+        odds = jnp.exp(jnp.minimum(linear, math.log(jnp.finfo(linear.dtype).max) - 8))
+        return chosen - odds * (answered / sum((odds[:, k] for k in range(odds.shape[1])), 1))[:, None]

@@ -25,3 +25,6 @@ class TwoParameter(Logistic):
 
     def probabilities(self, linear: Array) -> Array:
         return jax.nn.sigmoid(linear)
+
+    def residuals(self, linear: Array, chosen: Array, answered: Array) -> Array:
+        return chosen - answered[:, None] * self.probabilities(linear)

@@ -38,7 +38,7 @@ def sum_blocks(function: Callable[[Any], Any], rows: Any, cells_per_row: int, ce
     if size == n_rows:
         return function(rows)
     function = jax.jit(function, inline=True)  # traced once, for its shapes and for the loop
-    blocks = jax.tree.map(lambda array: array.reshape(-1, size, *array.shape[1:]), rows)
+    blocks = _split(rows, size)
     zero = zeros_like_result(function, jax.tree.map(lambda array: array[0], blocks))
     return jax.lax.scan(lambda total, block: (jax.tree.map(jnp.add, total, function(block)), None), zero, blocks)[0]
 
@@ -46,8 +46,11 @@ def sum_blocks(function: Callable[[Any], Any], rows: Any, cells_per_row: int, ce
 def map_blocks(function: Callable[[Any], Any], rows: Any, cells_per_row: int) -> Any:
     """Join the rows of `function(block)` over blocks of the leading axis of every array in `rows`."""
     size = block_size(len(jax.tree.leaves(rows)[0]), cells_per_row)
-    blocks = jax.tree.map(lambda array: array.reshape(-1, size, *array.shape[1:]), rows)
-    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), jax.lax.map(function, blocks))
+    return jax.tree.map(lambda array: array.reshape(-1, *array.shape[2:]), jax.lax.map(function, _split(rows, size)))
+
+
+def _split(rows: Any, size: int) -> Any:
+    return jax.tree.map(lambda array: array.reshape(len(array) // size, size, *array.shape[1:]), rows)
 
 
 def zeros_like_result(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -7,24 +7,25 @@ how accurate they are.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 STRETCH = 2.0
 MAX_DIMENSIONS = 3
 MAX_NODES = {1: 8192, 2: 100_000, 3: 150_000}
-_REACH = {1: 8.0, 2: 7.0, 3: 6.0}
+REACH = {1: 8.0, 2: 7.0, 3: 6.0}
 _FEWEST = {1: 48, 2: 36, 3: 20}
 _MULTIPLE = {1: 16, 2: 4, 3: 2}
 _GROWTH = {1: 2.0, 2: 1.6, 3: 1.4}
 
 
 class Rule(NamedTuple):
-    nodes: np.ndarray  # (dimensions, Q)
-    log_weights: np.ndarray  # (Q,)
-    spacing: float  # between the central nodes
+    nodes: Any  # (dimensions, Q)
+    log_weights: Any  # (Q,)
+    spacing: Any  # between the central nodes
     offset: float  # 0, or 0.5 for the staggered twin
+    normals: Any = None  # the densities to integrate against, if the weights are for a flat one
 
 
 class Cloud(NamedTuple):
@@ -39,8 +40,8 @@ def rules(dimensions: int, width: float, level: int = 0) -> tuple[Rule, Rule] | 
 
     Each level is finer, and reaches further, than the one before.
     """
-    reach = _REACH[dimensions] * (1.2 if dimensions == 1 else 1.05) ** level
-    needed = 2 * _REACH[dimensions] * STRETCH / np.sinh(STRETCH) / (1.25 * width)
+    reach = REACH[dimensions] * (1.2 if dimensions == 1 else 1.05) ** level
+    needed = 2 * REACH[dimensions] * STRETCH / np.sinh(STRETCH) / (1.25 * width)
     per_axis = max(needed, _FEWEST[dimensions]) * _GROWTH[dimensions] ** level
     per_axis = int(np.ceil(per_axis / _MULTIPLE[dimensions])) * _MULTIPLE[dimensions]
     if per_axis**dimensions > MAX_NODES[dimensions]:
@@ -50,8 +51,8 @@ def rules(dimensions: int, width: float, level: int = 0) -> tuple[Rule, Rule] | 
 
 def short_rules(width: float, level: int) -> tuple[Rule, Rule]:
     """In one dimension, with as few nodes as one axis of a grid in three."""
-    per_axis = max(2 * _REACH[3] * STRETCH / np.sinh(STRETCH) / (1.25 * width), _FEWEST[3]) * _GROWTH[2] ** level
-    return _twins(1, int(np.ceil(per_axis / 4)) * 4, _REACH[3] * 1.1**level)
+    per_axis = max(2 * REACH[3] * STRETCH / np.sinh(STRETCH) / (1.25 * width), _FEWEST[3]) * _GROWTH[2] ** level
+    return _twins(1, int(np.ceil(per_axis / 4)) * 4, REACH[3] * 1.1**level)
 
 
 @lru_cache(maxsize=32)

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..core.integration import Banks
-from ..core.model import ABSENT, logits
-from ..data.labels import identity
+from ..core.model import logits
 from ..data.reading import read
 from ..data.responses import Responses
 from ..design import Design
 from ..errors import DataError, announce, whole_number
 from ..families import Family
+from ..families.base import ABSENT
 from ..runtime import precise, settled_seed
 from . import saving, scores, summary, table
 
@@ -48,7 +48,7 @@ class Calibration:
     def given(design: Design, reported: np.ndarray, scale: table.Scale) -> "Calibration":
         """From known coefficients (I, categories, m + 1)."""
         # There and back, so that parameters under any other constraint are reported under ours.
-        reported = design.family.contrasts(design.options) @ design.family.from_reported(reported)
+        reported = design.layout.reported(design.layout.coefficients(reported))
         reported[~np.isfinite(reported).all(axis=(1, 2)) | ~design.options[:, 1]] = np.nan
         values = table.rows(design, reported, table.difficulties(reported), scale.values(design))
         status = np.where(np.isnan(values), table.NOT_ESTIMABLE, table.FIXED)
@@ -67,10 +67,11 @@ class Calibration:
         return Arrays(self._coefficients(reported, active, scale), active, scale)
 
     def _coefficients(self, reported: np.ndarray, active: np.ndarray, scale: table.Scale) -> np.ndarray:
-        items = self.design.family.from_reported(reported).copy()
+        items = self.design.layout.coefficients(reported)
         items[..., -1] += (items[..., :-1] * scale.mean).sum(axis=-1)
         items[..., :-1] *= scale.sd
-        items[..., ~(self.design.options[:, 1:] & active[:, None]), :] = [0] * len(self.design.factors) + [ABSENT]
+        items[..., -1] += self.design.layout.preset
+        items[..., ~active, :, :] = [0] * len(self.design.factors) + [ABSENT]
         return items
 
     def curves(self, z: np.ndarray) -> np.ndarray:
@@ -78,15 +79,9 @@ class Calibration:
         with precise():
             return np.asarray(_curves(self.design.family, self.arrays.items, np.asarray(z, float)))
 
-    @cached_property
+    @property
     def option_values(self) -> np.ndarray:
-        """(I, C): each option's score. It is NaN on a nominal item with no key."""
-        design = self.design
-        values = design.options * np.arange(design.options.shape[1], dtype=float)
-        for item in range(0 if design.family.binary else len(values)):
-            own, correct = design.labels[item], design.correct and design.correct[item]
-            values[item, : len(own)] = [identity(name) == identity(correct) if correct else np.nan for name in own]
-        return values
+        return self.design.option_values
 
     def responses_for(self, data: Any = None) -> Responses:
         """`data`, or else the responses from which this was estimated."""

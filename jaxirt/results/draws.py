@@ -27,7 +27,9 @@ def rows_of(
     """The draws (chains, draws, rows) of each row of the table, and its status."""
     (model, covariance), m = jax.device_get((target.model, target.covariance)), len(signs)
     items = x[..., : model.free.size].reshape(*x.shape[:2], *model.free.shape)
-    reported = model.family.contrasts(model.options) @ items * np.append(signs, 1) + 0.0
+    if model.ties is not None:
+        items = model.ties.ratio * x[..., model.ties.source]
+    reported = design.layout.reported(items * np.append(signs, 1))
     reported[:, :, ~active] = np.nan
     scale = table.Scale(np.eye(m))
     if model.correlated:
@@ -47,8 +49,9 @@ def summarised(design: Design, draws: np.ndarray, status: np.ndarray) -> dict[st
     pooled = draws.reshape(-1, len(status))
     lower, first, median, third, upper = np.quantile(pooled, [0.025, 0.25, 0.5, 0.75, 0.975], axis=0)
     # A ratio has no mean when its denominator can be zero, so such a difficulty is summarised by its quartiles.
-    crosses = np.roll((pooled.min(axis=0) < 0) & (pooled.max(axis=0) > 0), 2)  # the slope is two rows up
-    ratio = crosses & np.array([row[0] == "difficulty" for row in table.row_labels(design)])
+    labels, crosses = table.row_labels(design), (pooled.min(axis=0) < 0) & (pooled.max(axis=0) > 0)
+    unsure = {row[1] for row, both in zip(labels, crosses, strict=True) if both and row[0] == "slope"}
+    ratio = np.array([row[0] == "difficulty" and row[1] in unsure for row in labels])
     se = np.where(ratio, (third - first) / 1.349, pooled.std(axis=0, ddof=1))
     spread = {"se": se, "lower": lower, "upper": upper, **dict(zip(DIAGNOSTICS, diagnose(draws), strict=True))}
     spread = {name: np.where(status == table.OK, values, np.nan) for name, values in spread.items()}

@@ -1,10 +1,14 @@
 """What `fit` returns."""
 
 import math
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from ..encoding import unordered_fingerprint
+from . import saving
 from .calibration import Calibration
 
 
@@ -17,6 +21,22 @@ class Fit(Calibration):
     n_parameters: int
     history: np.ndarray  # the objective after each step, since the integration rule or the prior last changed
     log_likelihood_mcse: float = 0.0  # with more than three factors, where it is sampled
+    priors: str = ""  # those stated, and the default on guessing
+    weighted: bool = False  # the log-likelihood is, by weights with a mean of 1, and standard errors are sandwiches
+    digest: str = ""  # the `fingerprint` that was saved
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for fits to the same scored responses and weights. Empty if an old file did not record it."""
+        return self.digest if self.responses is None else unordered_fingerprint(self.design, self.responses)
+
+    @property
+    def conditional(self) -> bool:
+        """Whether the likelihood is that given known abilities."""
+        return self.direction == "the abilities given"
+
+    def save(self, path: str | os.PathLike) -> None:
+        saving.save(replace(self, digest=self.fingerprint), path)
 
     @property
     def aic(self) -> float:
@@ -33,5 +53,7 @@ class Fit(Calibration):
         return [
             f"{heading}, {self.n_persons:,} persons; {self.method}, {'' if self.converged else 'NOT '}converged",
             f"Log-likelihood {value}, {self.n_parameters} parameters, AIC {self.aic:.2f}, BIC {self.bic:.2f}",
+            *([f"Priors: {self.priors}"] if self.priors else []),
+            *(["Weighted, with sandwich standard errors."] if self.weighted else []),
             conventions,
         ]

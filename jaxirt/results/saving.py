@@ -20,7 +20,7 @@ from ..design import Design
 from ..errors import DataError
 from . import table
 
-FORMAT, VERSION = "jaxirt", 3
+FORMAT, VERSION = "jaxirt", 4
 
 
 def write_whole(path: Path, content: str | bytes | Iterable[str]) -> None:

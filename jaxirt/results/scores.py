@@ -1,17 +1,18 @@
 """Tables of abilities for labelled responses."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..core import integration, scoring
 from ..core.integration import Banks
-from ..core.tiles import Tiled
+from ..core.tiles import Tiled, attached
 from ..data.responses import Responses
 from ..design import Design
 from ..encoding import matched
 from ..errors import choice
 from ..numerics.random import fast_key
+from ..populating import person_priors
 from .table import Scale
 
 if TYPE_CHECKING:
@@ -25,20 +26,23 @@ def score(
 ) -> tuple["pd.DataFrame", list[str]]:
     """The scores, and notices about those that are not finite. EAP mixes over the banks; the rest use their mean."""
     method = choice("method", method, METHODS)
-    columns, data, present = matched(design, responses, active, tile=True)
-    banks = banks._replace(items=banks.items[:, columns])
-    if method == "eap":
-        rule = integration.rule_for(
-            design.family, banks, int(responses.lengths.max()) if isinstance(data, Tiled) else None
-        )
-        estimates = integration.eap(design.family, banks, data, rule)
-    else:
+    columns, data, present, prior = _matched(design, active, scale, responses, method in ("eap", "map"))
+    banks, notices = banks._replace(items=banks.items[:, columns]), []
+    if method != "eap":
         estimates = scoring.modes(design.family, method, banks.items.mean(axis=0), scale.root, data)
+    elif prior:
+        estimates = integration.eap(design.family, banks, data, integration.adaptive_rule(len(design.factors)))
+    else:
+        longest = int(responses.lengths.max()) if isinstance(data, Tiled) else None
+        estimates = integration.eap(design.family, banks, data, integration.rule_for(design.family, banks, longest))
+    blank = (prior[0], np.linalg.norm(prior[1], axis=2)) if prior else (0, 1)
     theta, se = (
-        np.where(present[:, None], np.asarray(part)[: len(present)], prior) for prior, part in enumerate(estimates)
+        np.where(present[:, None], np.asarray(part)[: len(present)], own)
+        for own, part in zip(blank, estimates, strict=True)
     )
 
-    notices = []
+    if design.groups and responses.groups is None and method in ("eap", "map"):
+        notices.append(f"With no group=, everyone is scored as a member of the reference group, {design.groups[0]!r}.")
     if (unbounded := np.flatnonzero(~np.isfinite(theta).all(axis=1))).size:
         why = "infinite, as every answer points the same way" if method == "ml" else "undefined, for lack of answers"
         notices.append(
@@ -54,16 +58,25 @@ def plausible_values(
     """One set of values for each bank."""
     import pandas as pd
 
-    columns, data, _ = matched(design, responses, active, tile=True)
-    sets = []
+    (columns, data, present, prior), sets = _matched(design, active, scale, responses, True), []
     for number, (items, root) in enumerate(zip(*banks, strict=True)):
         key = fast_key(np.random.SeedSequence([seed, 4, number]).generate_state(2))
         standard = np.asarray(integration.plausible_values(design.family, key, items[columns], root, data))
-        sets.append(scale.mean + scale.sd * standard[: len(responses)])
+        means, roots = prior or (0, root)
+        noise = np.random.default_rng([seed, 7, number]).normal(size=(len(present), len(root), 1))
+        standard = np.where(present[:, None], standard[: len(present)], means + (roots @ noise)[..., 0])
+        sets.append(scale.mean + scale.sd * standard)
     names = [f"pv{number + 1}{suffix}" for number in range(len(sets)) for suffix in design.suffixes]
     values = pd.DataFrame(np.hstack(sets), index=responses.persons, columns=names)
     values.attrs["seed"] = seed
     return values
+
+
+def _matched(design: Design, active: np.ndarray, scale: Scale, responses: Responses, bayesian: bool) -> tuple[Any, ...]:
+    """What `matched` gives, and each person's prior if it is needed and they differ."""
+    columns, data, present = matched(design, responses, active, tile=True)
+    prior = person_priors(design, scale, responses) if bayesian else None
+    return columns, attached(data, prior=prior) if prior else data, present, prior
 
 
 def score_table(design: Design, theta: np.ndarray, se: np.ndarray, persons: "pd.Index") -> "pd.DataFrame":

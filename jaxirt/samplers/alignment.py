@@ -22,7 +22,7 @@ def aligned(symmetry: Symmetry, target: Target, position: Position, reference: A
         return position
     model, m = target.model, target.model.n_factors
     items, free_form = model.split(position.x)
-    contrasts = model.family.contrasts(model.options)
+    contrasts = model.contrasts
     own, wanted = ((contrasts @ each[..., :-1]).reshape(-1, m) for each in (items, model.split(reference)[0]))
     agreement = own.T @ wanted
 

@@ -44,7 +44,7 @@ class Approximation(NamedTuple):
 def ability_normals(target: Target, cells: Cells, x: Array) -> tuple[Triangle, list[Array]]:
     """Each person's L, and L' mean."""
     m, dtype = target.model.n_factors, cells.weights.dtype
-    items, prior = target.model.split(x)[0].astype(dtype), ability_precision(target, x).astype(dtype)
+    items, prior = target.model.tied(x).astype(dtype), ability_precision(target, x).astype(dtype)
     pairs = [(r, s) for r in range(m) for s in (*range(r + 1), m)]
     k, j = np.tril_indices(items.shape[1])
     products = jnp.stack(
@@ -87,7 +87,7 @@ def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
     x = constrained(target, free)[0]
     family, m = target.model.family, target.model.n_factors
     items = target.model.unpack(x)[0].astype(cells.weights.dtype)
-    live = items * target.model.options[:, 1:, None]
+    live = target.model.tied(x).astype(items.dtype)
     root, centred = ability_normals(target, cells, x)
     points = jnp.asarray(np.sqrt(m) * np.concatenate([np.eye(m), -np.eye(m)]), items.dtype)
 
@@ -96,7 +96,7 @@ def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
         new = family.residuals(linear, *answers), family.cell_curvature(linear, *answers)
         return (totals[0] + new[0] / len(points), totals[1] + new[1] / len(points)), None
 
-    zero, answers = jnp.zeros_like(target.chosen), (target.chosen, target.answered)
+    zero, answers = jnp.zeros_like(cells.responses).reshape(*items.shape[:2], -1), (target.chosen, target.answered)
     residuals, weights = jax.lax.scan(add, (zero, zero[:, None] * zero[:, :, None]), points)[0]
     responses = residuals + (weights * logits(live, abilities_at(root, centred, 0 * points[0]))[:, None]).sum(axis=2)
     new = Cells(
@@ -126,7 +126,7 @@ def _noise(target: Target) -> np.ndarray:
 
 
 def _no_cells(target: Target) -> Cells:
-    n_items, n_logits, n_persons = target.chosen.shape
+    (n_items, n_logits, _), n_persons = target.model.free.shape, target.answered.shape[1]
     sizes = n_logits * (n_logits + 1) // 2, n_logits
     return Cells(*(np.zeros((n_items * size, n_persons), np.float32) for size in sizes))  # type: ignore[arg-type]
 
@@ -187,7 +187,8 @@ def item_roots(target: Target, cells: Cells, centre: Array, moving: Array) -> Ar
     typical = abilities_at(*ability_normals(target, cells, x), noise)
     items, free = model.unpack(x)[0], moving.reshape(len(moving), -1)
     information = item_information(model.family, items.astype(typical.dtype), typical, target.answered)
-    prior = prior_precision(target.priors, model, x)[:, -items.shape[1] :].reshape(free.shape) + 0.1
+    information = model.folded_blocks(information)
+    prior = (model.contrasts.swapaxes(1, 2) ** 2 @ prior_precision(target.priors, model, x)).reshape(free.shape) + 0.1
     units, identity = (moving * jnp.where(logged(target), items, 1)).reshape(free.shape), jnp.eye(free.shape[1])
     information = (information + prior[:, None] * identity) * units[:, None] * units[:, :, None]
     # Nothing bounds the information about the log of a slope near zero, but its spread is about 1.
@@ -198,6 +199,10 @@ def item_roots(target: Target, cells: Cells, centre: Array, moving: Array) -> Ar
 def dispersed(target: Target, approximation: Approximation, generator: np.random.Generator) -> Position:
     """A start with item parameters drawn half again as widely as the approximation."""
     cells, centre, root = approximation
-    free = centre + np.clip(1.5 * roots.times(jax.device_get(root), generator.normal(size=len(centre))), -1.5, 1.5)
+    offset = np.clip(1.5 * roots.times(jax.device_get(root), generator.normal(size=len(centre))), -1.5, 1.5)
     z = generator.standard_normal((target.model.n_factors, target.answered.shape[1]), np.float32)
-    return density_and_gradient(target, cells, free, z)[0][1]
+    for share in (1, 1 / 2, 1 / 4, 1 / 8, 0):  # graded intercepts must stay in order
+        value, position = density_and_gradient(target, cells, centre + share * offset, z)[0]
+        if np.isfinite(value):
+            break
+    return position

@@ -16,7 +16,7 @@ from ..core.priors import Priors, log_prior_by_item, unpooled
 from ..numerics.linalg import Triangle, solve_upper
 from . import tuning as tuners
 from .approximation import Approximation, ability_normals, item_roots, logged
-from .population import correlation_step
+from .population import common_step, correlation_step
 from .target import Position, Target, ability_precision, constrained
 
 
@@ -38,7 +38,7 @@ def init(target: Target, approximation: Approximation, position: Position) -> St
     roots = ability_normals(target, cells, constrained(target, centre)[0])[0]
     sizes = 2.0 if m == 1 else 3 / m**0.5, 3 / jnp.sqrt(jnp.maximum(model.free.sum(axis=(1, 2)), 1))
     memory = tuners.first(sizes[0]), tuners.first(sizes[1])
-    return State(position, memory, _cells(target, position), roots, item_roots(target, cells, centre, model.free))
+    return State(position, memory, _cells(target, position), roots, item_roots(target, cells, centre, model.alone))
 
 
 def _cells(target: Target, position: Position) -> Array:
@@ -94,7 +94,7 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
     moved, item_acceptance = _each_accepted(keys[4], gains + hastings)
     items, cells = jnp.where(moved[:, None, None], proposed, items), jnp.where(moved[:, None], cells, state.cells)
 
-    active, present = target.model.options[:, 1], target.answered.max(axis=0)
+    active, present = target.model.active, target.answered.max(axis=0)
     rates = (
         (person_acceptance * present).sum(dtype=float) / present.sum(),
         (item_acceptance * active).sum() / active.sum(),
@@ -104,5 +104,8 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
         tuners.updated(by_item, tuning, jnp.where(active, item_acceptance, _aim(2)), _aim(2), caution=0.5),
     )
     position = correlation_step(keys[5], target, Position(join(items, free_form), abilities))
+    if target.model.common is not None:
+        position = common_step(jax.random.fold_in(key, 6), target, position)
+        cells = _cells(target, position)
     statistics = {"acceptance_rate": rates[1], "ability_acceptance_rate": rates[0]}
     return state._replace(position=position, memory=memory, cells=cells), statistics

@@ -1,4 +1,4 @@
-"""What the within-Gibbs samplers share: the steps that leave every cell's likelihood as it is.
+"""What the within-Gibbs samplers share: the steps that belong to no one person or item.
 
 Abilities and items pin each other, so alternating between them crawls along their common origin and unit. The joint
 moves go straight along those (Liu and Sabatti 2000), and need only the sums of ability and of its squares.
@@ -13,7 +13,7 @@ from jax import Array
 from ..core.model import join
 from ..core.priors import log_prior
 from .approximation import Approximation
-from .target import Position, Target, ability_covariance, ability_precision, log_population, scatter_of
+from .target import Position, Target, ability_covariance, ability_precision, log_population, log_posterior, scatter_of
 from .tuning import accepted
 
 
@@ -52,6 +52,16 @@ def correlation_step(key: Array, target: Target, position: Position) -> Position
     )
 
 
+def common_step(key: Array, target: Target, position: Position) -> Position:
+    """A random-walk Metropolis step for the slopes that several items have in common."""
+    (x, abilities), model, (proposing, accepting) = position, target.model, jax.random.split(key)
+    answers = model.folded(jnp.broadcast_to(target.answered.sum(axis=1)[:, None, None], model.free.shape))
+    noise = model.common * jax.random.normal(proposing, answers.shape) * 6 / jnp.sqrt(model.n_factors * answers + 1)
+    new = model.with_items(x, model.split(x)[0] + noise)
+    log_ratio = log_posterior(target, new, abilities) - log_posterior(target, x, abilities)
+    return Position(accepted(accepting, log_ratio, x, new)[0], abilities)
+
+
 def joint_moves(key: Array, target: Target, position: Position) -> Position:
     shifting, scaling = jax.random.split(key)
     return _scaled(scaling, target, _shifted(shifting, target, position))
@@ -63,7 +73,7 @@ def _shifted(key: Array, target: Target, position: Position) -> Position:
     (items, free_form), (m, n_persons) = target.model.split(x), abilities.shape
     mean = jnp.linalg.cholesky(ability_covariance(target, x) / n_persons) @ jax.random.normal(proposing, (m,))
     shift = mean - abilities.mean(axis=1, dtype=float)
-    new = join(items.at[..., -1].add(-(items[..., :-1] * shift).sum(axis=2)), free_form)
+    new = join(items.at[..., -1].add(-(target.model.tied(x)[..., :-1] * shift).sum(axis=2)), free_form)
     log_ratio = log_prior(target.priors, target.model, new) - log_prior(target.priors, target.model, x)
     x, shift = accepted(accepting, log_ratio, (x, 0 * shift), (new, shift))[0]
     return Position(x, abilities + shift[:, None].astype(abilities.dtype))

@@ -43,7 +43,7 @@ def draw_margins(key: Array, target: Target, position: Position) -> Array:
 
     It is infinite for a cell that sets no bound.
     """
-    side = (2 * target.chosen[:, 0] - target.answered) * target.model.options[:, 1:]
+    side = (2 * target.chosen[:, 0] - target.answered) * target.model.active[:, None]
     linear = logits(target.model.split(position.x)[0].astype(side.dtype), position.abilities)[:, 0]
     uniform = open_uniform(key, side.shape, side.dtype)
     size = jnp.log1p((1 + jnp.exp(jnp.minimum(side * linear, 60))) * uniform / (1 - uniform))

@@ -13,7 +13,6 @@ from ..estimators.integrals import grids, n_points
 from ..fitting import fitted
 from ..numerics.devices import accelerator_bytes
 from ..numerics.lockstep import Around, Batching, together
-from ..numerics.quadrature import MAX_DIMENSIONS
 from ..results import table
 from ..results.fit import Fit
 from ..results.posterior import Posterior
@@ -48,11 +47,11 @@ def working_bytes(condition: Condition) -> int:
 
     def numbers(cell: Cell) -> int:
         (n_items, n_options), m = cell.layout.options.shape, len(cell.layout.factors)
-        shape, n_persons = (n_items, n_options - 1, m + 1), condition.source.n_persons
+        shape, n_persons = (*cell.layout.layout.preset.shape, m + 1), condition.source.n_persons
         size = int(np.prod(shape))
         if isinstance(cell.settings, Sampling):
             return cell.settings.chains * (4 * n_persons * size + 1000 * size) + 4 * size**2
-        if cell.known or cell.layout.bifactor or m > MAX_DIMENSIONS:
+        if cell.known or not cell.layout.on_grid:
             n_nodes = n_items * n_options * (n_options if cell.known else n_points(m))
         else:
             n_nodes = len(grids(shape, 0)[0].log_weights)  # type: ignore[index]

@@ -12,6 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from ..data.labels import identity
 from ..design import Design
 from ..errors import listing
+from ..families import FAMILIES, Family, Logistic
+from ..families.base import ABSENT
 from ..results import table
 from ..results.calibration import Calibration
 from ..results.draws import summarised
@@ -39,7 +41,7 @@ class Matching:
         picks = np.zeros(self.fitted.options.shape, int)
         for item, (row, own) in enumerate(zip(picks, option_labels(self.true), strict=True)):
             names = list(map(identity, own))
-            if not self.fitted.family.binary:
+            if not self.fitted.layout.binary[item]:
                 row[: len(self.fitted.labels[item])] = [
                     names.index(identity(name)) for name in self.fitted.labels[item]
                 ]
@@ -64,10 +66,11 @@ class Matching:
 
     def _true_values(self, truth: Truth) -> np.ndarray:
         design, scale, m = self.fitted, truth.scale, len(self.fitted.factors)
-        items = truth.items * (self.true.family.unit / design.family.unit)
+        items = truth.items
         slopes, intercepts, correlations = items[..., :-1], items[..., -1:], scale.correlations
         if not self.known:
             slopes, intercepts = slopes * scale.sd, intercepts + (slopes * scale.mean).sum(axis=2, keepdims=True)
+        order = np.arange(m)
         if m != len(self.true.factors):
             slopes, correlations = np.full((*items.shape[:2], m), np.nan), np.full((m, m), np.nan)
         elif self.exploratory and not design.correlated:
@@ -75,13 +78,55 @@ class Matching:
         else:
             order = factor_order(self.true, design)
             slopes, correlations = slopes[..., order], correlations[order][:, order]
-        against_first = np.concatenate([slopes, intercepts], axis=2)
-        every = np.concatenate([0 * against_first[:, :1], against_first], axis=1)
-        picked = every[np.arange(len(every))[:, None], self._options]
-        reported = design.family.contrasts(design.options) @ (picked[:, 1:] - picked[:, :1])
-        reported[~truth.active | (self._options[:, 0] < 0)] = np.nan
-        between = table.Scale(correlations, np.full(m, np.nan), np.full(m, np.nan)).values(design)
-        return table.rows(design, reported, table.difficulties(reported), between)
+        reported = self._reported(np.concatenate([slopes, intercepts], axis=2))
+        reported[~truth.active] = np.nan
+        between = table.Scale(correlations, np.zeros(m), np.ones(m))
+        if design.groups and m == len(self.true.factors) and not self.exploratory:
+            others = [
+                (
+                    each.correlations[order][:, order],
+                    ((each.mean - scale.mean) / scale.sd)[order],
+                    (each.variance / scale.variance)[order],
+                )
+                for each in scale.others
+            ]
+            values = between._replace(others=tuple(table.Scale(*each) for each in others)).values(design)
+        elif design.groups or design.own_scale:
+            values = np.full(table.n_scale_rows(design), np.nan)
+        else:
+            values = between.values(design)
+        return table.rows(design, reported, table.difficulties(reported), values)
+
+    def _reported(self, items: np.ndarray) -> np.ndarray:
+        """The true coefficients as the fitted families report them. Between unlike families there is no such thing."""
+        layout = self.fitted.layout
+        own = np.zeros((*layout.preset.shape, items.shape[2]))
+        for (true, fitted, size, whole), members in self._pairings.items():
+            mine, k = items[members] * (true.unit / fitted.unit), fitted.n_predictors(size)
+            if whole and (true == fitted or (true.binary and fitted.binary)):
+                own[members, :k, -1] = ABSENT  # no guessing, unless the truth has it
+                shared = min(k, true.n_predictors(size))
+                own[members, :shared] = mine[:, :shared]
+            elif _has_logits(true) and _has_logits(fitted) and not fitted.ordered:
+                picks = self._options[members, :size]
+                picked = np.pad(mine, ((0, 0), (1, 0), (0, 0)))[np.arange(len(mine))[:, None], picks]
+                own[members, :k] = np.where(picks[:, :1, None] < 0, np.nan, picked[:, 1:] - picked[:, :1])
+            else:
+                own[members] = np.nan
+        with np.errstate(invalid="ignore"):
+            return layout.reported(own)
+
+    @cached_property
+    def _pairings(self) -> dict[tuple[Family, Family, int, bool], list[int]]:
+        """Items by true and fitted family, number of fitted options, and whether those are the true ones."""
+        pairings: dict[tuple[Family, Family, int, bool], list[int]] = {}
+        sizes = zip(self.true.options.sum(axis=1).tolist(), self.fitted.options.sum(axis=1).tolist(), strict=True)
+        for item, (true, fitted, (full, size)) in enumerate(
+            zip(self.true.models, self.fitted.models, sizes, strict=True)
+        ):
+            whole = size == full and self._options[item, :size].tolist() == list(range(size))
+            pairings.setdefault((FAMILIES[true], FAMILIES[fitted], size, whole), []).append(item)
+        return pairings
 
     def columns(self, result: Calibration, truth: Truth, positive: bool) -> dict[str, np.ndarray]:
         """The result's columns once it faces the truth, and `truth`. `positive` slopes can only change order."""
@@ -116,8 +161,13 @@ class Matching:
     def _turned(self, values: np.ndarray, turn: np.ndarray) -> np.ndarray:
         reported, scale = table.unpacked(self.fitted, values)
         reported[..., :-1] = reported[..., :-1] @ turn
-        between = table.Scale(turn.T @ scale.correlations @ turn).values(self.fitted)
+        between = scale.turned(turn).values(self.fitted)
         return table.rows(self.fitted, reported, table.difficulties(reported), between)
+
+
+def _has_logits(family: Family) -> bool:
+    """Whether its predictors set each option against the first."""
+    return isinstance(family, Logistic) or (family.binary and not family.guesses)
 
 
 @lru_cache(maxsize=256)

@@ -12,12 +12,13 @@ import numpy as np
 
 from ..core.priors import Priors
 from ..data.labels import as_list
-from ..design import Design, design_for
+from ..design import Design, design_for, models_of
 from ..errors import DataError, choice, listing, whole_number
 from ..estimators import ESTIMATORS
 from ..families import FAMILIES
 from ..fitting import Fitting
 from ..results import table
+from ..results.calibration import Calibration
 from ..samplers import SAMPLERS
 from ..sampling import Sampling, sample
 from .sources import DISTRIBUTIONS, Source
@@ -42,7 +43,7 @@ class Cell:
     """One way of fitting one source's data."""
 
     number: int
-    model: str
+    model: str | dict[str, str]
     factors: Any
     known: bool
     settings: Fitting | Sampling
@@ -136,6 +137,8 @@ def _levels(name: str, given: Any) -> list[Level]:
 def _checked(name: str, value: Any) -> Any:
     """One level, in one spelling. The rest are checked where they are used."""
     value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, Calibration) and value.responses is not None:
+        return replace(value, responses=None)  # workers have no need of anyone's answers
     if name == "n_persons" or (name == "n_items" and value is not None):
         return whole_number(name, value, 2)
     if name == "method":
@@ -153,7 +156,7 @@ def _checked(name: str, value: Any) -> Any:
 
 def _label(name: str, value: Any) -> Any:
     if isinstance(value, Priors):
-        return ", ".join(f"{part} {prior}" for part, prior in vars(value).items() if prior) or "auto"
+        return value.described() or "auto"
     if name == "factors" and isinstance(value, Mapping):
         return "; ".join(f"{factor}: {', '.join(map(str, as_list(own)))}" for factor, own in value.items())
     if callable(value):
@@ -174,11 +177,12 @@ def _sampling(given: Any) -> dict[str, Any]:
 
 def _cell(number: int, source: Source, given: dict[str, Any], sampling: dict[str, Any]) -> Cell:
     true, responses, known, method = source.design, source.complete(), given["known"], given["method"]
-    model, factors = true.model if given["model"] is None else given["model"], given["factors"]
+    model, factors = true.model_argument if given["model"] is None else given["model"], given["factors"]
     if factors is None:
         members = {name: np.array(true.items)[on].tolist() for name, on in zip(true.factors, true.loads.T, strict=True)}
         factors = len(members) if true.loads.all() else members
-    if FAMILIES[choice("model", model, FAMILIES)].binary and len(responses.labels) > 2 and not true.keyed:
+    binary = np.array([FAMILIES[name].binary for name in as_list(models_of(model, true.items))])
+    if (binary & (true.options.sum(axis=1) > 2)).any() and not true.keyed:
         raise DataError(f"model={model!r} needs right and wrong answers, so the truth must come from data with a key.")
     if not true.loads.any(axis=0).all():
         raise DataError(f"n_items={len(true.items)} takes the truth's first items, which leave a factor with none.")
@@ -194,4 +198,6 @@ def _cell(number: int, source: Source, given: dict[str, Any], sampling: dict[str
     else:
         settings = Sampling.checked("auto" if method == DEFAULT_SAMPLER else method, given["priors"], **sampling)
         settings.prepared(layout, responses)
-    return Cell(number, model, factors, known, settings, replace(layout, correlated=False) if known else layout)
+    return Cell(
+        number, model, factors, known, settings, replace(layout, correlated=False, groups=()) if known else layout
+    )

@@ -9,17 +9,19 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.simulation import seeded_responses
 from ..data.responses import MAX_CELLS, MISSING, Responses
-from ..design import Design
+from ..design import Design, models_of
 from ..errors import DataError, whole_number
+from ..families import Logistic
 from ..results.calibration import Calibration
 from ..results.table import Scale
-from ..simulating import checked_abilities, labelled, varied
+from ..simulating import checked_abilities, distributed, labelled, unanswered, varied
 
 DISTRIBUTIONS: dict[str, Callable[[np.random.Generator, tuple[int, int]], np.ndarray]] = {
     "normal": lambda generator, shape: generator.normal(size=shape),
@@ -65,7 +67,14 @@ class Source:
         whole = self._example.design
         n = len(whole.items) if self.n_items is None else whole_number("n_items", self.n_items, 1, len(whole.items))
         cut = {"items": whole.items[:n], "labels": whole.labels[:n], "correct": whole.correct and whole.correct[:n]}
-        design = replace(whole, loads=whole.loads[:n], **cut)  # type: ignore[arg-type]
+        model = models_of(whole.model_argument, whole.items[:n])
+        design = replace(whole, model=model, loads=whole.loads[:n], **cut)  # type: ignore[arg-type]
+        if design.covariates or (design.groups and not isinstance(self.abilities, str)):
+            raise DataError(
+                "truth= cannot have covariates, nor groups beside abilities= or a function as distribution=."
+            )
+        if design.family != whole.family and not isinstance(whole.family, Logistic):
+            raise DataError(f"n_items={n} must keep an item of each model, and one with the most options.")
         whole_number("n_persons", self.n_persons, 2, MAX_CELLS // design.options[:, 1:].size)
         return design
 
@@ -92,7 +101,15 @@ class Source:
         names = json.dumps([design.model, design.items, design.labels, design.correct, design.factors]).encode()
         own = calibration.arrays.scale
         return {
-            "truth": _digest(names, design.loads, truth.items, own.correlations, own.mean, own.variance),
+            "truth": _digest(
+                names,
+                design.loads,
+                truth.items,
+                own.correlations,
+                own.mean,
+                own.variance,
+                *chain(*(each[:3] for each in own.others)),
+            ),
             "abilities" if self._fixed is not None else "distribution": _digest(b"", abilities),
             "missing": _digest(b"", 0 if gaps is None else gaps),
         }
@@ -117,7 +134,7 @@ class Source:
     def complete(self) -> Responses:
         """A few persons who between them choose every option, for checks that need no real data."""
         sizes = self.design.options.sum(axis=1)
-        chosen = (np.arange(sizes.max())[:, None] % sizes).astype(np.int8)
+        chosen = (np.arange(max(sizes.max(), len(self.design.groups)))[:, None] % sizes).astype(np.int8)
         return labelled(self.design, chosen, self.typical.active, np.zeros((len(chosen), 1)), "the simulated data")
 
     def _calibration(self, generator: np.random.Generator) -> Calibration:
@@ -134,13 +151,13 @@ class Source:
         if own is not first and not (
             all(
                 getattr(own, name) == getattr(first, name)
-                for name in ("model", "items", "labels", "correct", "factors")
+                for name in ("model", "items", "labels", "correct", "factors", "groups")
             )
             and np.array_equal(own.loads, first.loads)
         ):
             raise DataError("truth= must give the same model, items, options and factors each time it is called.")
-        (n_items, n_options), (items, active, scale) = self.design.options.shape, calibration.arrays
-        items = items[:n_items, : n_options - 1].copy()
+        (n_items, n_predictors), (items, active, scale) = self.design.layout.preset.shape, calibration.arrays
+        items = items[:n_items, :n_predictors].copy()
         items[..., :-1] /= scale.sd
         items[..., -1] -= (items[..., :-1] * scale.mean).sum(axis=2)
         return Truth(items, active[:n_items], self._population or scale)
@@ -167,6 +184,8 @@ class Source:
     def _abilities(self, generator: np.random.Generator, scale: Scale) -> np.ndarray:
         if isinstance(self.abilities, str):
             standard = DISTRIBUTIONS[self.abilities](generator, (self.n_persons, len(self.design.factors)))
+            if self.design.groups:
+                return distributed(self.design, scale, standard, unanswered(self.design, self.n_persons))
             return scale.mean + (standard if standard.shape[1] == 1 else standard @ scale.root.T) * scale.sd
         return self._supplied(generator) if self._fixed is None else self._fixed
 

@@ -73,7 +73,11 @@ class Study:
                 pooled = {
                     name: values for name, values in measures(own, rows, True).items() if name not in ("truth", "mean")
                 }
-                if each["category"].iloc[rows].notna().any():  # options sum to zero, so their mean bias says nothing
+                if (
+                    each["category"][each["parameter"] == "slope"].notna().any()
+                    and each["category"].iloc[rows].notna().any()
+                ):
+                    # Nominal options sum to zero, so their mean bias says nothing.
                     pooled |= dict.fromkeys(("bias", "bias_mcse"), np.full(1, np.nan))
                 largest = {f"largest_{name}": worst[name].to_numpy() for name in ("bias", "bias_mcse")}
                 yield self._labels(own, 1) | {"parameter": np.array([kind], object)} | largest | pooled

@@ -9,11 +9,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import TWO_FACTORS, Brute, binary, frame, nominal, two_factor, values
+from scipy.signal import lfilter
 from scipy.special import logsumexp
 
 import jaxirt
 from jaxirt import sampling
 from jaxirt.core import integration
+from jaxirt.runtime import precise
+from jaxirt.samplers.diagnostics import diagnose
 
 
 @pytest.fixture(scope="module")
@@ -59,15 +62,20 @@ def test_arviz_sees_the_same_draws_and_diagnostics(messy):
     _, posterior = messy
     exported = posterior.to_arviz()
     slopes = exported.posterior["slope"].sel(item=[f"q{n}" for n in range(1, 9)]).to_dataset()
-    tails = arviz.ess(slopes, method="tail", prob=(0.05, 0.95))
     assert_allclose(slopes["slope"].mean(["chain", "draw"]), values(posterior, "slope")[:8])
-    assert_allclose(arviz.ess(slopes, method="bulk")["slope"], values(posterior, "slope", "ess_bulk")[:8], rtol=0.02)
-    draws = slopes["slope"].to_numpy()
-    untied = ~(draws == np.quantile(draws, 0.95, axis=(0, 1))).any(axis=(0, 1))  # blackjax counts a tie in the tail
-    assert untied.any()
-    assert_allclose(tails["slope"][untied], values(posterior, "slope", "ess_tail")[:8][untied], rtol=0.02)
+    with precise():
+        diagnosed = diagnose(slopes["slope"].to_numpy())
+    assert_allclose(diagnosed, [values(posterior, "slope", name)[:8] for name in ("ess_bulk", "ess_tail", "r_hat")])
     assert_allclose(arviz.rhat(slopes)["slope"], values(posterior, "slope", "r_hat")[:8], atol=1e-4)
     assert exported.sample_stats["diverging"].shape == (4, 1000)
+
+
+def test_effective_sample_sizes_match_arviz(float64):
+    """On fixed draws with no ties. A sampler's vary by CPU, and the libraries differ on ties and the last lag."""
+    draws = lfilter([1], [1, -0.6], np.random.default_rng(0).normal(size=(4, 1000, 8)), axis=1)
+    given = arviz.convert_to_dataset(draws)
+    expected = arviz.ess(given, method="bulk"), arviz.ess(given, method="tail", prob=(0.05, 0.95))
+    assert_allclose(diagnose(draws)[:2], [each["x"] for each in expected], rtol=0.02)
 
 
 @pytest.mark.parametrize(
