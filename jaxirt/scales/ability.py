@@ -31,9 +31,19 @@ def normal_grid(reach: float, count: int) -> tuple[np.ndarray, np.ndarray]:
     return nodes, density / density.sum()
 
 
+def usual_range(calibration: Calibration, factor: int = 0) -> tuple[float, float]:
+    """The reference group's mean and standard deviation.
+
+    With covariates the table's mean is where they are all 0, which may be far from anyone. A fit centres persons on 0.
+    """
+    design, scale = calibration.design, calibration.arrays.scale
+    mean, sd = (np.broadcast_to(each, len(design.factors))[factor] for each in (scale.mean, scale.sd))
+    return 0.0 if design.covariates else mean, sd
+
+
 def standard_normal_of(calibration: Calibration, group: object) -> tuple[np.ndarray, np.ndarray]:
     """A group's mean (m,) and covariance root (m, m), in the standard units that `calibration.curves` takes."""
-    names, reference = getattr(calibration.design, "groups", ()), calibration.arrays.scale
+    names, reference = calibration.design.groups, calibration.arrays.scale
     if group is not None and text(group) not in names:
         raise DataError(f"group={group!r} is not in this calibration, which has {listing(names) or 'no groups'}.")
     own: Scale = reference if group is None else reference.groups[names.index(text(group))]

@@ -22,7 +22,7 @@ from ..families import Family
 from ..numerics.quadrature import heavy_tailed_points
 from ..results.calibration import Calibration
 from ..runtime import precise
-from .ability import checked, normal_grid, standard_normal_of
+from .ability import checked, normal_grid, standard_normal_of, usual_range
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,14 +55,16 @@ def _along(calibration: Calibration, theta: Any, factor: object) -> tuple["pd.In
     if name not in names:
         raise DataError(f"factor= must name the factor along which information is wanted: one of {listing(names)}.")
     k = names.index(name)
-    mean, sd = (np.broadcast_to(each, len(names))[k] for each in (scale.mean, scale.sd))
+    mean, sd = usual_range(calibration, k)
     try:
         points = mean + sd * np.arange(-40, 41) / 10 if theta is None else np.array(theta, float, ndmin=1)
         if points.ndim != 1 or not points.size or not np.isfinite(points).all():
             raise ValueError
     except (TypeError, ValueError):
         raise DataError("theta= must be a finite number, or a list of them.") from None
-    return pd.Index(points, name="theta"), np.outer(np.eye(len(names))[k], (points - mean) / sd), k, sd
+    abilities = np.tile([usual_range(calibration, other)[0] for other in range(len(names))], (len(points), 1))
+    abilities[:, k] = points
+    return pd.Index(points, name="theta"), ((abilities - scale.mean) / scale.sd).T, k, sd
 
 
 def information(calibration: Calibration, theta: Any = None, *, factor: str | None = None) -> "pd.DataFrame":
@@ -118,7 +120,7 @@ def reliability(calibration: Calibration, data: Any = None, *, group: str | None
     import pandas as pd
 
     kinds = {"marginal": _marginal(checked(calibration), group)}
-    if getattr(calibration.design, "covariates", ()):
+    if calibration.design.covariates:
         kinds["marginal"] *= np.nan
         announce(["With covariates the calibration holds no overall spread of ability: marginal reliability is NaN."])
     if data is not None or calibration.responses is not None:

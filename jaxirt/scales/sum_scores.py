@@ -42,7 +42,7 @@ def sum_scores(calibration: Calibration, *, group: str | None = None) -> "pd.Dat
     import pandas as pd
 
     design, (_, active, scale) = one_factor(calibration, "A sum-score table").design, calibration.arrays
-    if getattr(design, "covariates", ()):
+    if design.covariates:
         raise DataError("calibration= has covariates, so no one table holds for everyone. Use .score, or fit without.")
     values = calibration.option_values
     if unkeyed := list(compress(design.items, active & np.isnan(values).any(axis=1))):
