@@ -1,0 +1,122 @@
+"""What the fit statistics share: responses as a calibration's options, their scores, and what was estimated."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from .. import encoding
+from ..core.model import Model, logits
+from ..data.responses import MISSING, Responses
+from ..errors import DataError
+from ..families import Family
+from ..results.calibration import Calibration
+from ..runtime import precise
+
+_BLOCK = 2**20  # elements of an array that is made for a block of persons
+
+
+def blocks(count: int, width: int) -> Iterator[slice]:
+    """Runs of `count` rows, short enough to hold `width` numbers for each."""
+    step = max(_BLOCK // width, 1)
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+@partial(jax.jit, static_argnums=0)
+def _derivatives(family: Family, items: jax.Array, z: jax.Array) -> tuple[jax.Array, jax.Array]:
+    linear = logits(items, z)
+    return family.log_probabilities(linear), family.scores(linear)
+
+
+@dataclass(frozen=True)
+class Observed:
+    fit: Calibration
+    responses: Responses
+    chosen: np.ndarray  # (N, I) options in the design's order; MISSING too on an item with no estimates
+
+    @classmethod
+    def of(cls, fit: Calibration, data: Any) -> "Observed":
+        """The data may hold any of the calibration's items, in any order."""
+        if not isinstance(fit, Calibration):
+            raise DataError(f"fit= must come from fit, sample, load or from_parameters, not be a {type(fit).__name__}.")
+        responses, design, active = fit.responses_for(data), fit.design, fit.arrays.active
+        columns = encoding.columns_in(design, responses)
+        encoding.check_labels(design, responses, columns, active[columns])
+        chosen = np.full((len(responses), len(active)), MISSING, np.int8)
+        wanted = encoding.option_codes(design, responses, columns)
+        options = np.zeros(responses.codes.shape, np.int8)  # any wrong answer is the first option
+        for option in range(1, wanted.shape[1]):
+            options[responses.codes == wanted[:, option]] = option
+        chosen[:, columns] = np.where(responses.codes == MISSING, np.int8(MISSING), options)
+        chosen[:, ~active] = MISSING
+        if (chosen == MISSING).all():
+            raise DataError(f"data=: {responses.source} has no answer to an item that has estimates.")
+        return cls(fit, responses, chosen)
+
+    @cached_property
+    def answered(self) -> np.ndarray:
+        return self.chosen != MISSING
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """(N,) sampling weights, of which the largest is 1."""
+        weights = self.responses.weights
+        return np.ones(len(self.chosen)) if weights is None else weights / weights.max()
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """(I, C) whole scores. The options of a nominal item with no key are ranked by their slopes."""
+        values, items = self.fit.option_values.copy(), self.fit.arrays.items
+        for item in np.flatnonzero(np.isnan(values).any(axis=1)):
+            size = self.fit.design.options[item].sum()
+            values[item] = 0
+            values[item, :size] = np.append(0, items[item, : size - 1, :-1].sum(axis=1)).argsort().argsort()
+        return values.astype(int)
+
+    def at_chosen(self, table: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+        """(persons, I): the entries of `table` (I, C) for the options chosen, and 0 where there is no answer."""
+        return table[np.arange(len(table)), self.chosen[rows]] * self.answered[rows]
+
+    def pairwise(
+        self, rows: np.ndarray, cells: Callable[[np.ndarray], np.ndarray], items: np.ndarray | slice = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each pair of `items`, among those `rows` who answered both: their number, and the weighted sum of
+        products and correlation of `cells`, which gives (persons, I) for some rows."""
+        sums: Any = 0
+        for part in blocks(len(rows), self.values.size):
+            here = self.answered[rows[part]][:, items].astype(float)
+            x, weights = cells(rows[part])[:, items] * here, self.weights[rows[part], None]
+            factors = (
+                (here, here),
+                (weights * here, here),
+                (weights * x, here),
+                (weights * x**2, here),
+                (weights * x, x),
+            )
+            sums += np.stack([left.T @ right for left, right in factors])
+        counts, mass, totals, squares, products = sums
+        spread = mass * squares - totals**2
+        spread[spread <= 1e-12 * mass * squares] = np.nan
+        return counts, products, (mass * products - totals * totals.T) / np.sqrt(spread * spread.T)
+
+    @cached_property
+    def model(self) -> Model:
+        """Its `free` coefficients are those that were estimated."""
+        design, table = self.fit.design, self.fit.parameters
+        estimated = set(table["item"][table["status"] != "fixed"])
+        fixed = np.array([item not in estimated for item in design.items])
+        return design.layout.model(design.loads, self.fit.arrays.active, fixed)
+
+    def abilities(self, method: str) -> np.ndarray:
+        """(N, m) standardised scores."""
+        scores, scale = self.fit.score(self.responses, method), self.fit.arrays.scale
+        return (scores[["theta" + suffix for suffix in self.fit.design.suffixes]].to_numpy() - scale.mean) / scale.sd
+
+    def derivatives(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Log probabilities (I, C, points) at z (m, points), and gradients (I, C, K, points) in the predictors."""
+        with precise():
+            logs, scores = _derivatives(self.fit.design.family, self.fit.arrays.items, z)
+        return np.asarray(logs), np.asarray(scores)
