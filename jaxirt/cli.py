@@ -38,7 +38,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(jaxirt.__version__)
 def main() -> None:
-    """Estimate item response theory models, score persons, and run simulation studies.
+    """Estimate and check item response theory models, score persons, and run simulation studies.
 
     FILE has a row for each person and a column for each item, or is a built-in data set: lsat6, lsat7 or bock1997.
     """
@@ -62,6 +62,7 @@ def _all_of(*decorators: Callable) -> Callable:
     return apply
 
 
+_order = click.option("--order", multiple=True, metavar="LOW,...,HIGH", help="The labels of ordered items.")
 _reading = _all_of(
     click.argument("file"),
     click.option("--items", multiple=True, metavar="A,B,...", help="The item columns. By default, all but the ID."),
@@ -70,13 +71,31 @@ _reading = _all_of(
     click.option(
         "--key", metavar="FILE|LABELS", help="Correct labels: a CSV or JSON file, A,C,B,..., ACB... or q1=A,q2=C,..."
     ),
-    click.option("--long", metavar="PERSON,ITEM,RESPONSE", help="The columns of a table with one answer in each row."),
+    _order,
+    click.option("--group", metavar="COLUMN", help="The column that holds each person's group."),
+    click.option("--reference", metavar="GROUP", help="The group that sets the scale. By default the first, sorted."),
+    click.option("--weights", metavar="COLUMN", help="The column of sampling weights."),
+    click.option("--covariates", multiple=True, metavar="A,B,...", help="Columns on which to regress ability."),
+    click.option("--long", multiple=True, metavar="PERSON,ITEM,RESPONSE", help="The columns of a long table."),
+    click.option("--sheet", metavar="NAME|N", help="A workbook's sheet, or its number from 1."),
 )
+
+
+def _model(help: str, flag: str = "--model") -> Callable:
+    return click.option(flag, multiple=True, metavar="NAME[=A,B,...]|FILE", help=help)
+
+
 _modelling = _all_of(
-    click.option("--model", default="2pl", help="2pl, normal-ogive or nrm."),
+    _model(
+        "1pl, 2pl (the default), 3pl, normal-ogive, nrm, grm or gpcm. Repeat it to mix them: --model grm=q1,q2 "
+        "--model 2pl. Or a JSON file from item to model."
+    ),
     click.option("--factors", multiple=True, metavar="N|NAME=A,B,...|FILE", help="A number, or once for each factor."),
     click.option("--priors", default="auto", help="auto, none, fu-li, or as in 'slope=LogNormal(0,0.5)'."),
-    click.option("--out", type=Path, metavar="DIR", help="Where to write parameters.csv, scores.csv and the result."),
+)
+_result_out = click.option("--out", type=Path, metavar="DIR", help="For parameters.csv, scores.csv and the result.")
+_anchors = click.option(
+    "--anchors", type=Path, metavar="FILE", help="Items to fix: a saved result, its folder, or a CSV."
 )
 _seed = click.option("--seed", type=int, help="By default one is drawn and shown.")
 _ess = click.option("--ess", type=int, help="Go on until every bulk and tail ESS reaches this.")
@@ -86,21 +105,25 @@ _table_out = click.option("--out", type=Path, metavar="DIR|FILE.csv", help="By d
 @main.command()
 @_reading
 @_modelling
+@_anchors
+@_result_out
 @click.option("--method", default="auto", help="auto, em or dlm.")
 @click.option("--se/--no-se", default=True, help="Whether to compute standard errors.")
 @click.option("--abilities", type=Path, metavar="FILE", help="Known abilities, in a theta or theta_<factor> column.")
-def fit(factors: tuple[str, ...], priors: str, abilities: Path | None, out: Path | None, **given: Any) -> None:
+def fit(anchors: Path | None, abilities: Path | None, out: Path | None, **given: Any) -> None:
     """Fit a model to FILE by marginal maximum likelihood."""
-    paths = output.paths_for(out, ["fit.json", "parameters.csv", "scores.csv"], given["file"], given["key"], abilities)
-    data = _read(given)
+    inputs = given["file"], given["key"], abilities, anchors and options.saved(anchors)
+    paths = output.paths_for(out, ["fit.json", "parameters.csv", "scores.csv"], *inputs)
+    data = options.responses(given)
     known = None if abilities is None else options.abilities(abilities, data)
-    result = jaxirt.fit(data, factors=options.factors(factors), priors=options.priors(priors), abilities=known, **given)
+    result = jaxirt.fit(data, abilities=known, anchors=options.anchors(anchors), **options.modelled(given, data))
     output.report(result, paths, lambda: output.numbered(result.score(data), data))
 
 
 @main.command()
 @_reading
 @_modelling
+@_result_out
 @click.option(
     "--sampler", default="auto", help="auto, uniform, metropolis, joint-metropolis, rejection, albert or nuts."
 )
@@ -112,12 +135,11 @@ def fit(factors: tuple[str, ...], priors: str, abilities: Path | None, out: Path
 @_ess
 @click.option("--joint-moves/--no-joint-moves", default=True, help="Shift and scale moves in the Gibbs samplers.")
 @_seed
-def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None, **given: Any) -> None:
+def sample(warmup: str, out: Path | None, **given: Any) -> None:
     """Draw from the posterior of a model for FILE. Ctrl-C keeps the draws made so far."""
     paths = output.paths_for(out, _POSTERIOR_FILES, given["file"], given["key"])
-    data = _read(given)
-    given |= {"factors": options.factors(factors), "priors": options.priors(priors)}
-    given["covariance"] = options.covariance(given["covariance"])
+    data = options.responses(given)
+    given = options.modelled(given, data) | {"covariance": options.covariance(given["covariance"])}
     output.report_posterior(jaxirt.sample(data, warmup=int(warmup) if warmup.isdecimal() else warmup, **given), paths)
 
 
@@ -130,7 +152,7 @@ def sample(factors: tuple[str, ...], priors: str, warmup: str, out: Path | None,
 def extend(posterior: Path, out: Path, **given: Any) -> None:
     """Add draws to a saved POSTERIOR. FILE holds the responses that were sampled."""
     paths = output.paths_for(out, _POSTERIOR_FILES, given["file"], given["key"])
-    earlier, data = options.posterior(posterior), _read(given)
+    earlier, data = options.posterior(posterior), options.responses(given)
     output.report_posterior(earlier.extend(data, **given), paths)
 
 
@@ -148,7 +170,7 @@ def check(posterior: Path, plots: bool, out: Path | None, **given: Any) -> None:
     names = ["loo.csv", "score-distribution.csv", "item-pairs.csv", "trace.png", "rank.png"]
     paths = output.paths_for(out, names, given["file"], given["key"])
     result = options.posterior(posterior)
-    data = result.sampled_responses(_read(given))
+    data = result.sampled_responses(options.responses(given))
     result = replace(result, responses=data if data.ids is not None else replace(data, ids=data.persons + 1))
     figures = [result.plot_trace(), result.plot_rank()] if plots else []
     loo, waic, checks = result.loo(), result.waic(), result.predictive_checks()
@@ -163,17 +185,36 @@ def check(posterior: Path, plots: bool, out: Path | None, **given: Any) -> None:
 
 
 @main.command()
+@_reading
+@_modelling
+@_anchors
+@click.option("--calibration", type=Path, metavar="SAVED", help="Check these parameters, and fit nothing.")
+@click.option("--title", help="The page's heading.")
+@click.option("--out", type=Path, default="report.html", metavar="FILE.html|DIR")
+def report(anchors: Path | None, calibration: Path | None, title: str | None, out: Path, **given: Any) -> None:
+    """Fit and check a model for FILE, and write one HTML page that starts with what needs attention."""
+    if calibration and (anchors or given["factors"] or given["priors"] != "auto"):
+        raise DataError("--calibration is not fitted again. Leave out --factors, --priors and --anchors.")
+    (path,) = output.paths_for(out, ["report.html"], given["file"], given["key"], anchors, calibration)
+    bank = calibration and options.calibration(calibration, given["model"], given["order"])
+    data = options.responses(given)
+    bank = bank or jaxirt.fit(data, anchors=options.anchors(anchors), **options.modelled(given, data))
+    click.echo(jaxirt.report(bank, data, out=path, title=title))
+    click.echo(f"Wrote {path}.", err=True)
+
+
+@main.command()
 @click.argument("calibration", type=Path)
 @_reading
 @click.option("--method", default="eap", help="eap, map, ml or wle.")
-@click.option("--model", default="2pl", help="The model, when CALIBRATION is a table.")
+@_model("As in fit, when CALIBRATION is a table.")
 @click.option("--plausible-values", type=click.IntRange(1, 1000), metavar="N", help="Add N draws for each person.")
 @_seed
 @_table_out
 def score(
     calibration: Path,
     method: str,
-    model: str,
+    model: tuple[str, ...],
     plausible_values: int | None,
     seed: int | None,
     out: Path | None,
@@ -181,7 +222,7 @@ def score(
 ) -> None:
     """Score the persons in FILE. CALIBRATION is a saved result, its folder, or a CSV table of parameters."""
     paths = output.paths_for(out, ["scores.csv"], given["file"], given["key"], calibration)
-    bank, data = options.calibration(calibration, model), _read(given)
+    bank, data = options.calibration(calibration, model, given["order"]), options.responses(given)
     scores = bank.score(data, method)
     if plausible_values:
         values = bank.plausible_values(data, plausible_values, seed)
@@ -193,21 +234,25 @@ def score(
 @main.command()
 @click.argument("truth", type=Path)
 @click.option("--n-persons", "-n", type=int, required=True)
-@click.option("--model", default="2pl", help="The model, when TRUTH is a table.")
+@_model("As in fit, when TRUTH is a table.")
+@_order
 @click.option("--abilities", type=Path, metavar="FILE", help="Abilities to use, in a theta or theta_<factor> column.")
+@click.option("--covariates", type=Path, metavar="FILE", help="A row for each person, if TRUTH has covariates.")
 @_seed
 @_table_out
 def simulate(
-    truth: Path, n_persons: int, model: str, abilities: Path | None, seed: int | None, out: Path | None
+    truth: Path, n_persons: int, abilities: Path | None, seed: int | None, out: Path | None, **given: Any
 ) -> None:
     """Draw responses. TRUTH is a saved result, its folder, or a CSV table of parameters."""
     import pandas as pd
 
-    paths = output.paths_for(out, ["responses.csv", "abilities.csv"], truth, abilities)
-    bank = options.calibration(truth, model)
-    data = jaxirt.simulate(bank, n_persons, abilities=abilities and options.abilities(abilities), seed=seed)
+    paths = output.paths_for(out, ["responses.csv", "abilities.csv"], truth, abilities, given["covariates"])
+    bank = options.calibration(truth, given["model"], given["order"])
+    covariates = given["covariates"] and options.text_table(given["covariates"])
+    known = abilities and options.abilities(abilities)
+    data = jaxirt.simulate(bank, n_persons, abilities=known, covariates=covariates, seed=seed)
     click.echo(f"Seed {data.seed}.", err=True)
-    output.write_table(data.to_frame().convert_dtypes(), paths[0] if paths else None)
+    output.write_table(output.with_background(data), paths[0] if paths else None)
     if len(paths) > 1:
         output.write_table(
             pd.DataFrame(data.abilities, columns=[f"theta{suffix}" for suffix in bank.design.suffixes]), paths[1]
@@ -231,7 +276,8 @@ _study_files = _all_of(
 @click.option("--distribution", metavar="A,B,...", help="normal, uniform, skewed, bimodal or heavy-tailed.")
 @click.option("--missing", metavar="0,0.2,...", help="The chance that a cell is missing.")
 @click.option("--model", metavar="A,B,...", help="To fit. By default the true one.")
-@click.option("--truth-model", help="The model of a TRUTH that is a table. By default the first --model, or 2pl.")
+@_model("The model of a TRUTH that is a table. By default the first --model, or 2pl.", "--truth-model")
+@_order
 @click.option("--factors", multiple=True, metavar="N|NAME=A,B,...|FILE", help="To fit. By default the true ones.")
 @click.option("--abilities", type=Path, metavar="FILE", help="True abilities, in a theta or theta_<factor> column.")
 @click.option(
@@ -282,18 +328,3 @@ def merge(studies: tuple[Path, ...], out: Path | None, estimates: bool | None, p
     """Join the shards of one study, from the folder they share or from several."""
     paths = output.paths_for_study(out, plots, estimates)
     output.report_study(jaxirt.merge(*studies, out=out), paths, estimates, plots)
-
-
-def _read(given: dict[str, Any]) -> "jaxirt.Responses":
-    """Read the responses, and take their options out of `given`."""
-    file, items, id, missing, key, long = (
-        given.pop(name) for name in ("file", "items", "id", "missing", "key", "long")
-    )
-    return jaxirt.read(
-        file,
-        items=options.names(*items) or None,
-        id=id,
-        missing=options.names(*missing),
-        key=None if key is None else options.key(key),
-        long=None if long is None else options.names(long),
-    )

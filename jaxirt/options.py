@@ -4,7 +4,7 @@ import csv
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import get_context
@@ -18,9 +18,10 @@ from .errors import DataError, extra, listing
 _ARGUMENTS = (
     "items|id|missing|key|long|model|factors|method|priors|abilities|sampler|covariance|chains|draws|warmup|thin|ess"
     "|seed|n_persons|n_items|replications|distribution|known|sampling|shard|batch_size|out"
+    "|group|reference|weights|covariates|order|sheet|anchors"
 )
 _TABLES = (".csv", ".tsv", ".txt")
-_PRIOR = re.compile(r"[\s,;]*(\w+)\s*=\s*(Normal|LogNormal|HalfNormal|PooledNormal|LKJ)\(([^()]*)\)\s*")
+_PRIOR = re.compile(r"[\s,;]*(\w+)\s*=\s*(Normal|LogNormal|HalfNormal|PooledNormal|Beta|LKJ)\(([^()]*)\)\s*")
 
 
 def as_flags(message: str) -> str:
@@ -70,6 +71,47 @@ def key(given: str) -> Any:
     return dict(pairs)
 
 
+def responses(given: dict[str, Any]) -> "jaxirt.Responses":
+    """Read the responses, and take their options out of `given`."""
+    arguments = {name: given.pop(name) for name in ("id", "group", "reference", "weights")}
+    for name in ("items", "missing", "covariates", "order", "long"):
+        if entries := names(*given.pop(name)):
+            arguments[name] = entries
+    if (labels := given.pop("key")) is not None:
+        arguments["key"] = key(labels)
+    if (sheet := given.pop("sheet")) is not None:
+        arguments["sheet"] = int(sheet) if sheet.isdecimal() and len(sheet) < 3 else sheet  # 2024 is a name
+    return jaxirt.read(given.pop("file"), **arguments)
+
+
+def model(given: tuple[str, ...], items: Callable[[], Iterable[str]]) -> str | dict[str, Any]:
+    """One name, or each item's. A bare name covers those of `items()` that no other entry lists."""
+    models: dict[str, Any] = {}
+    rest, listed = set(), []
+    for entry in given:
+        name, equals, members = (part.strip() for part in entry.partition("="))
+        if entry.lower().endswith(".json"):
+            pairs = list(_json_mapping(Path(entry)).items())
+        elif equals:
+            pairs = [(item, name) for item in names(members)]
+            listed += names(members)
+        else:
+            rest.add(name)
+            continue
+        if not pairs:
+            raise DataError(f"--model {entry} lists no items. Write it as grm=q1,q2.")
+        if twice := [item for item, own in pairs if models.setdefault(item, own) != own]:
+            raise DataError(f"--model gives {listing(twice)} two models. Keep one.")
+    if len(rest) > 1:
+        raise DataError(f"--model has {listing(sorted(rest))} for all items. List the items of one, as in grm=q1,q2.")
+    if not models:
+        return rest.pop() if rest else "2pl"
+    known = list(items())
+    if unknown := [item for item in listed if item not in known]:  # a misspelt one would get the bare name's model
+        raise DataError(f"--model lists {listing(unknown)}, but the items are {listing(known)}.")
+    return dict.fromkeys(known, rest.pop()) | models if rest else models
+
+
 def factors(given: tuple[str, ...]) -> int | dict[str, Any]:
     if not given:
         return 1
@@ -102,19 +144,30 @@ def priors(given: str) -> Any:
         raise DataError(f"--priors {given!r} must be auto, none, fu-li, or like {example!r}.") from None
 
 
+def modelled(given: dict[str, Any], data: "jaxirt.Responses") -> dict[str, Any]:
+    """`given`, with the options that describe a model as their values."""
+    chosen = model(given["model"], lambda: data.items)
+    return given | {"model": chosen, "factors": factors(given["factors"]), "priors": priors(given["priors"])}
+
+
 def covariance(given: str | None) -> Any:
     return given if given is None or given.isalpha() else [names(row) for row in given.strip("; ").split(";")]
 
 
-def abilities(path: Path, data: "jaxirt.Responses | None" = None) -> Any:
-    """A table of abilities, indexed by ID if it has the data's ID column."""
+def text_table(path: Path) -> Any:
+    """A CSV file's cells, as text."""
     import pandas as pd
 
     from .data.delimited import read_sheet
     from .data.labels import text
 
     header, cells, _ = read_sheet(path)
-    table = pd.DataFrame(cells, columns=list(map(text, header))).map(text)
+    return pd.DataFrame(cells, columns=list(map(text, header))).map(text)
+
+
+def abilities(path: Path, data: "jaxirt.Responses | None" = None) -> Any:
+    """A table of abilities, indexed by ID if it has the data's ID column."""
+    table = text_table(path)
     if data is None or data.ids is None:
         numbered = "person" in table and table["person"].str.isdecimal().all()  # as in scores.csv
         return table.set_index(table.pop("person").astype(int) - 1) if numbered else table
@@ -123,16 +176,36 @@ def abilities(path: Path, data: "jaxirt.Responses | None" = None) -> Any:
     return table.set_index(data.ids.name)
 
 
-def calibration(path: Path, model: str) -> "jaxirt.Calibration":
-    if path.is_dir():
-        saved = [path / name for name in ("fit.json", "posterior.json") if (path / name).exists()]
-        if len(saved) != 1:
-            raise DataError(f"{path} must hold one of fit.json and posterior.json. Name the file itself.")
-        path = saved[0]
-    result = jaxirt.from_parameters(path, model) if path.suffix.lower() in _TABLES else jaxirt.load(path)
+def saved(path: Path) -> Path:
+    """The file itself, or the result in a folder."""
+    if not path.is_dir():
+        return path
+    found = [path / name for name in ("fit.json", "posterior.json") if (path / name).exists()]
+    if len(found) != 1:
+        raise DataError(f"{path} must hold one of fit.json and posterior.json. Name the file itself.")
+    return found[0]
+
+
+def calibration(path: Path, models: tuple[str, ...], order: tuple[str, ...]) -> "jaxirt.Calibration":
+    """A saved result, its folder, or a table, which alone needs `models` and `order`."""
+    if (path := saved(path)).suffix.lower() in _TABLES:
+        return jaxirt.from_parameters(path, model(models, lambda: _table_items(path)), order=names(*order) or None)
+    result = jaxirt.load(path)
     if not isinstance(result, jaxirt.Calibration):
         raise DataError(f"{path} holds a study, not item parameters.")
     return result
+
+
+def _table_items(path: Path) -> list[str]:
+    from .data.labels import text
+    from .importing import _records
+
+    return [name for record in _records(path) if (name := text(record["item"])) not in ("", "NA")]
+
+
+def anchors(path: Path | None) -> Any:
+    """A table stays a file, which `fit` reads with the models and labels of the data."""
+    return path if path is None or saved(path).suffix.lower() in _TABLES else calibration(path, (), ())
 
 
 def posterior(path: Path) -> "jaxirt.Posterior":
@@ -160,7 +233,7 @@ def _levels(given: str) -> Any:
 def study(source: Path, flags: dict[str, Any]) -> dict[str, Any]:
     """The arguments of `replicate`: those of a TOML file, or else the truth, with any flags in their place."""
     given = {name: value for name, value in flags.items() if value is not None and value != ()}
-    model = given.pop("truth_model", [*names(given.get("model", "")), "2pl"][0])
+    table = given.pop("truth_model", tuple(names(given.get("model", ""))[:1])), given.pop("order", ())
     readers: dict[str, Callable[[Any], Any]] = {
         **dict.fromkeys(["n_persons", "n_items", "method", "distribution", "missing", "model"], _levels),
         "factors": lambda own: _levels(own[0]) if re.fullmatch(r"[\d, ]+", own[0]) and not own[1:] else factors(own),
@@ -171,7 +244,7 @@ def study(source: Path, flags: dict[str, Any]) -> dict[str, Any]:
         },
         "shard": lambda own: tuple(map(_value, own.split("/"))),
     }
-    base = jaxirt.read_study(source) if source.suffix.lower() == ".toml" else {"truth": calibration(source, model)}
+    base = jaxirt.read_study(source) if source.suffix.lower() == ".toml" else {"truth": calibration(source, *table)}
     arguments = base | {name: readers[name](value) if name in readers else value for name, value in given.items()}
     if absent := [f"{name}=" for name in ("n_persons", "replications") if name not in arguments]:
         raise DataError(f"A study needs {' and '.join(absent)}.")

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterable
-from itertools import compress
+from itertools import compress, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +23,7 @@ def paths_for(out: Path | None, names: list[str], *inputs: str | Path | None) ->
     """Where the results will go, checked before any work is done."""
     if out is None:
         return []
-    one_file = out.suffix.lower() == ".csv" and names[0].endswith(".csv")
+    one_file = out.suffix.lower() == Path(names[0]).suffix != ".json"
     if one_file and len(names) > 2:
         raise DataError(f"--out needs a folder for several files, not {out}.")
     paths = [out] if one_file else [out / name for name in names]
@@ -79,6 +79,18 @@ def report_study(study: "jaxirt.Study", paths: list[Path], estimates: bool | Non
 def numbered(scores: "pd.DataFrame", data: "jaxirt.Responses") -> "pd.DataFrame":
     """Scores with a first column of IDs, or else of row numbers from 1."""
     return (scores.set_axis(scores.index + 1) if data.ids is None else scores).reset_index(allow_duplicates=True)
+
+
+def with_background(data: "jaxirt.Responses") -> "pd.DataFrame":
+    """Simulated responses, after the columns that --group and --covariates read back."""
+    table = data.to_frame().convert_dtypes()
+    columns: dict[str, Any] = {}
+    if data.groups:
+        name = next(name for name in ("group" + "_" * n for n in count()) if name not in table)
+        columns[name] = [data.groups.names[code] for code in data.groups.codes]
+    for place, (name, values) in enumerate((columns | (data.covariates or {})).items()):
+        table.insert(place, name, values, allow_duplicates=True)
+    return table
 
 
 def write_table(table: "pd.DataFrame", path: Path | None) -> None:

@@ -79,6 +79,14 @@ def test_sample_writes_its_files_and_notices_go_to_standard_error(run):
         ("sample lsat7 --warmup long", "--warmup"),
         ("sample lsat7 --covariance 1,2;3", "--covariance"),
         ("sample lsat7 --sampler albert", "sampler='auto'"),
+        ("fit lsat7 --model 2pl --model 3pl", "for all items"),
+        ("fit lsat7 --model 2pl=Item.1 --model 3pl=Item.1", "two models"),
+        ("fit lsat7 --model 3pl=q9 --model 2pl", "q9"),
+        ("fit lsat7 --model grm=", "lists no items"),
+        ("fit lsat7 --group site", "--group"),
+        ("fit lsat7 --sheet 2", "--sheet"),
+        ("fit lsat7 --anchors old/parameters.csv --out old", "overwrite the input"),
+        ("report lsat7 --calibration old --factors 2", "not fitted again"),
         ("score data.json lsat7", "data.json cannot be read"),
     ],
 )
@@ -93,6 +101,47 @@ def test_forms_of_a_key(tmp_path, text):
     data = pd.DataFrame({"a": ["X"], "b": ["X"], "c": ["Z"]})
     for given in (str(tmp_path / "key.csv"), "X,Y,Z", "c=Z,a=X,b=Y"):
         assert jaxirt.read(data, key=options.key(given)).key == ("X", "Y", "Z")
+
+
+def test_forms_of_a_model(tmp_path):
+    (file := tmp_path / "models.json").write_text('{"a": "grm", "b": "grm"}')
+    assert [options.model(given, list) for given in [(), ("3pl",)]] == ["2pl", "3pl"]
+    for given in [("grm=a,b", "2pl"), ("2pl=c", "grm=a", "grm=b"), (str(file), "2pl")]:
+        assert options.model(given, lambda: "abc") == {"a": "grm", "b": "grm", "c": "2pl"}
+    assert options.priors("guessing=Beta(5,17)") == jaxirt.Priors(guessing=jaxirt.Beta(5, 17))
+
+
+def test_a_mixed_table_with_groups_and_covariates_simulates_and_scores(run):
+    Path("bank.csv").write_text(
+        "parameter,item,category,group,estimate\nslope,a,,,1\nintercept,a,mid,,1\nintercept,a,high,,-1\n"
+        "slope,group,,,1\nintercept,group,,,0\nmean,,,x,0\nvariance,,,x,1\nmean,,,w,1\nvariance,,,w,2\n"
+        "coefficient,,age,,0.1\n"
+    )
+    pd.DataFrame({"age": range(20)}).to_csv("ages.csv", index=False)
+    table = "--model grm=a --model 2pl --order low,mid,high"
+    assert run(f"simulate bank.csv -n 20 --seed 1 --covariates ages.csv {table} --out sim.csv").exit_code == 0
+    assert list(pd.read_csv("sim.csv")) == ["group_", "age", "a", "group"]
+    scores = run(f"score bank.csv sim.csv --group group_ --covariates age {table}").stdout
+    bank = jaxirt.from_parameters("bank.csv", {"a": "grm", "group": "2pl"}, order=["low", "mid", "high"])
+    data = jaxirt.simulate(bank, 20, covariates={"age": list(range(20))}, seed=1)
+    assert_allclose(pd.read_csv(io.StringIO(scores))[["theta", "se"]], bank.score(data))
+
+
+def test_reading_and_anchoring_options_reach_fit(run, lsat7, monkeypatch):
+    calls = []
+    monkeypatch.setattr(jaxirt, "fit", lambda data, **given: calls.append((data, given)) or lsat7)
+    pd.DataFrame({"g": ["a", "b"], "w": [1, 2], "q": [0, 1], "r": [1, 0]}).to_excel("data.xlsx", index=False)
+    lsat7.save("old/fit.json")
+    for anchors in ("old", "old/fit.json", "table.csv"):
+        run(f"fit data.xlsx --sheet 1 --group g --reference b --weights w --anchors {anchors}")
+    data = calls[0][0]
+    assert (data.items, data.groups.names, list(data.weights)) == (("q", "r"), ("b", "a"), [1, 2])
+    assert [str(given["anchors"]) for _, given in calls] == [str(lsat7), str(lsat7), "table.csv"]
+
+
+def test_help_loads_nothing_heavy():
+    code = "import sys, jaxirt.cli; sys.exit(bool({'jax', 'numpy', 'pandas', 'matplotlib'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_forms_of_factors():

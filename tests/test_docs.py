@@ -18,7 +18,10 @@ def examples(page):
     return re.findall(r"```(python|sh|toml)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+RUN = [page for page in PAGES if examples(page) and page.name != "tutorial.md"]  # which presenting/test_report.py runs
+
+
+@pytest.mark.parametrize("page", RUN, ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     jaxirt.read("lsat7").to_frame().rename_axis("student").to_csv("responses.csv")

@@ -1,0 +1,134 @@
+"""The notebook is run once, and its planted faults test the report."""
+
+import base64
+import json
+import re
+import shlex
+import sys
+from contextlib import chdir
+from dataclasses import replace
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from matplotlib import pyplot
+
+import jaxirt
+from jaxirt.cli import main
+from jaxirt.presenting import evidence, markup
+from jaxirt.presenting.findings import findings
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "tutorial.md").read_text(encoding="utf-8")
+CELLS = [
+    "".join(cell["source"])
+    for cell in json.loads((DOCS / "tutorial.ipynb").read_text(encoding="utf-8"))["cells"]
+    if cell["cell_type"] == "code"
+]
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)\n```", PAGE, re.DOTALL)
+
+
+class Parsed(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, name):
+        return [value for key, value in self.attributes if key == name]
+
+
+@pytest.fixture(scope="module")
+def notebook(tmp_path_factory):
+    names = {"folder": tmp_path_factory.mktemp("notebook")}
+    with chdir(names["folder"]):
+        for cell in CELLS:
+            exec(cell, names)
+    pyplot.close("all")
+    return names
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+
+
+def test_the_notebook_has_the_code_of_the_tutorial_which_shows_real_output(notebook):
+    assert CELLS[1:] == blocks("python")
+    assert blocks("text")[0].split() == str(notebook["draft"]).split()
+
+
+def test_a_wrong_key_and_a_biased_item_come_first(notebook):
+    top = notebook["draft"].attention.head(2)
+    assert top[["item", "kind"]].to_numpy().tolist() == [["q4", "likely wrong key"], ["q9", "differs between groups"]]
+    assert "chose 'C'" in top["detail"][0] and "'north'" in top["detail"][1]
+    page = Parsed((notebook["folder"] / "draft.html").read_text(encoding="utf-8"))
+    assert re.search(r"Needs attention\W*serious\W*q4: likely wrong key", page.text) and len(page.values("src")) == 4
+    assert notebook["final"].attention["item"].tolist() == ["q9"]
+
+
+def test_the_tutorials_commands_agree(notebook, no_pictures):
+    with chdir(notebook["folder"]):
+        for line in blocks("sh")[0].splitlines():
+            result = CliRunner().invoke(main, shlex.split(line)[1:], catch_exceptions=False)
+        assert result.stdout.strip() == str(notebook["final"])
+        assert "'plot' extra" in Parsed(Path("results/report.html").read_text(encoding="utf-8")).text
+
+
+def test_a_clean_test_shows_nothing(notebook):
+    data = jaxirt.simulate(notebook["fit"], 2000, seed=1)
+    assert findings(evidence.gathered(jaxirt.fit(data), data)).empty
+
+
+def test_labels_stay_text_and_the_page_stands_alone(lsat7):
+    names = ["<script>alert(1)</script>", '"><img src=x>', "$\\frac$ &amp;", "a\x07b", "漢字"]
+    table = lsat7.parameters.replace({"item": dict(zip(lsat7.design.items, names, strict=True))})
+    table.loc[(table["item"] == names[0]) & (table["parameter"] == "slope"), "estimate"] = -1
+    data = jaxirt.read("lsat7").to_frame().set_axis(names, axis=1).rename(index="student-{}".format)
+    figures = pyplot.get_fignums()
+    report = jaxirt.report(jaxirt.from_parameters(table), data, title="</title><u>")
+    page = Parsed(report.html)
+    assert report.attention.loc[0, ["item", "kind"]].tolist() == [names[0], "runs backwards"]
+    assert all(name in page.text for name in names) and "student-" not in report.html
+    assert not page.tags & {"script", "u", "link"} and "<script" not in report._repr_html_()
+    assert {link.removeprefix("#") for link in page.values("href")} <= set(page.values("id"))
+    drawn = [base64.b64decode(source.removeprefix("data:image/svg+xml;base64,")) for source in page.values("src")]
+    assert all(names[2] in "".join(ElementTree.fromstring(svg).itertext()) for svg in drawn) and len(drawn) == 3
+    assert pyplot.get_fignums() == figures
+
+
+def test_refused_checks_give_their_reasons(lsat7, monkeypatch, no_pictures):
+    monkeypatch.setattr(evidence, "_MOST_CELLS", 100)
+    report = jaxirt.report(replace(lsat7, converged=False))
+    assert report.attention["kind"].tolist() == ["not converged"]
+    assert "Call jaxirt.q3 itself" in report.refused["q3"] and report.refused["q3"] in Parsed(report.html).text
+
+
+def test_a_long_table_keeps_its_marked_rows():
+    text = Parsed(markup.table(pd.DataFrame({"item": [f"<{n}>" for n in range(3000)]}), np.arange(3000) == 2999)).text
+    assert "<2999>" in text and "<999>" not in text and "1,000 of 3,000" in text
+
+
+def test_bad_input(lsat7):
+    for arguments, message in [
+        ({"fit": "lsat7"}, "fit="),
+        ({"fit": lsat7, "out": "responses.csv"}, "out="),
+        ({"fit": lsat7, "data": pd.DataFrame({"other": [0, 1]})}, "no item 'other'"),
+        ({"fit": replace(lsat7, responses=None)}, "data="),
+    ]:
+        with pytest.raises(jaxirt.DataError, match=message):
+            jaxirt.report(**arguments)
