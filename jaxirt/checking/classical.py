@@ -96,7 +96,7 @@ def _plain_scores(responses: Responses) -> np.ndarray:
 
 
 def _face_values(responses: Responses) -> np.ndarray:
-    used = responses.counts.any(axis=0)
+    used = responses.counts.sum(axis=0) > 0
     if responses.order:
         ranks = {identity(name): rank for rank, name in enumerate(responses.order)}
         values = np.array([ranks.get(identity(name), np.nan) for name in responses.labels])

@@ -6,6 +6,7 @@
 Anchors are equal in both models, and put the groups on one scale. Items that are not anchors are free in both.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from numbers import Real
@@ -100,7 +101,10 @@ def dif(
     table = table.assign(**effects, flagged=flagged, anchor=~free & (_freedom(fits) > 0), status=status)
     table.attrs["curves"] = curves
     if anchors is None and (flagged != free).any():
-        notices.append("The flagged items leave no settled set of anchors. Name items known to be fair with anchors=.")
+        notices.append(
+            "The scan for DIF found no settled set of fair items, so some anchors may be biased. "
+            "Name items known to be fair with anchors=."
+        )
     for name in ("not testable", "not converged"):
         if (status == name).any():
             notices.append(f"No test of DIF, as {name}: {listing(compress(items, status == name))}.")
@@ -141,12 +145,12 @@ def _named(argument: str, names: list, items: tuple[str, ...]) -> np.ndarray:
 
 def _freedom(fits: Splitter) -> np.ndarray:
     """(I,) the item's own parameters, for each group but one that answered it, even if some are at a boundary."""
-    return fits.sizes * np.maximum(fits.seen.any(axis=2).sum(axis=1) - 1, 0)
+    return fits.sizes * np.maximum(fits.took.sum(axis=1) - 1, 0)
 
 
 def _linked(fits: Splitter, free: np.ndarray) -> bool:
     """Whether the other items put all the groups on one scale."""
-    took = fits.seen.any(axis=2)[~free & (fits.sizes > 0)]
+    took = fits.took[~free & (fits.sizes > 0)]
     return len(linked_sets(took, np.ones(took.shape[1], bool))) == 1
 
 
@@ -163,8 +167,9 @@ def _tests(fits: Splitter, free: np.ndarray, testable: np.ndarray, progress: boo
     fits.reserve(int(free.sum() + (testable & ~free).any()))
     with progress_bar(int(testable.sum()), "item", progress) as bar:
         for item in np.flatnonzero(testable).tolist():
-            if _linked(fits, _with(free, item, True)):
-                chi2[item], status[item] = _ratio(*(fits.fit(_with(free, item, each)) for each in (False, True)), item)
+            with suppress(DataError):  # the item was the only link between groups, or between other items
+                equal, apart = (fits.fit(_with(free, item, each)) for each in (False, True))
+                chi2[item], status[item] = _ratio(equal, apart, item)
             bar.update()
     df = np.where(np.isnan(chi2), 0, _freedom(fits))
     columns = {"chi2": chi2, "df": df, "p_value": chdtrc(df, chi2), "status": status}
@@ -207,7 +212,7 @@ def _effects(fits: Splitter, free: np.ndarray, tested: np.ndarray) -> tuple[dict
         curves = fits.curves(refit, item, theta.ravel()).reshape(len(groups), -1, *theta.shape)
         scores[item] = values @ curves[:, :, 0]
         if tested[item]:
-            reference, *others = np.flatnonzero(fits.seen[item].any(axis=1))
+            reference, *others = np.flatnonzero(fits.took[item])
             gaps = curves[others, :, np.add(others, 1)] - curves[reference].swapaxes(0, 1)[np.add(others, 1)]
             sizes = (np.abs(gaps).sum(axis=1) / 2 if np.isnan(values).any() else np.abs(values @ gaps)) @ _DENSITY
             worst = sizes.argmax()

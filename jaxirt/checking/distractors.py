@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FEWEST = 10  # persons who must have chosen an option before it can look correct
-_ABOVE_THE_REST = 3.09  # standard errors: a one-sided p of 0.001
-_ABOVE_THE_KEY = 1.645  # and of 0.05
+_CLEARLY_ABOVE = 3.09  # standard errors: a one-sided p of 0.001
+_ABOVE = 1.645  # and of 0.05
 _NODES = np.linspace(-6, 6, 121)
 _BLOCK = 2**21  # floats
 
@@ -31,17 +31,16 @@ def distractors(data: Any) -> "pd.DataFrame":
 
     Args:
         data: raw answers, read with `key=`; or a fit of `model="nrm"` to them, which is then not repeated.
-            If only some items have a key, only those have rows.
+            If only some items have a key, only those are used.
     """
     import pandas as pd
 
     nominal = _nominal_fit(data)
     design = nominal.design
     weight, effective, n, means, spread = _by_option(nominal, nominal.responses_for())
-    keyed, has_key = nominal.option_values == 1, np.array(design.correct or [""] * len(n)) != ""
-    likely = _likely_keys(keyed, weight, effective, means, spread) & has_key[:, None]
+    keyed, listed = design.option_values == 1, n > 0
+    likely = _likely_keys(keyed, weight, effective, means, spread) & design.keyed
 
-    listed = (n > 0) & (has_key | ~has_key.any())[:, None]
     items, options = np.nonzero(listed)
     columns = {
         "item": [design.items[item] for item in items],
@@ -59,7 +58,10 @@ def distractors(data: Any) -> "pd.DataFrame":
 
 def _nominal_fit(data: Any) -> Fit:
     if not isinstance(data, Fit):
-        return fit(replace(read(data), groups=None, covariates=None), "nrm")
+        responses = replace(read(data), groups=None, covariates=None)
+        if responses.key and not all(responses.key):
+            responses = responses.select([item for item, correct in enumerate(responses.key) if correct])
+        return fit(responses, "nrm")
     design = data.design
     if design.layout.nominal.all() and len(design.factors) == 1 and not (design.groups or design.covariates):
         return data
@@ -72,6 +74,8 @@ def _by_option(nominal: Fit, responses: Responses) -> tuple[np.ndarray, ...]:
     A person's ability here is the posterior mean given the other items, so that the choice itself has no part in it.
     """
     design, scale = nominal.design, nominal.arrays.scale
+    if responses.weights is not None:
+        responses = responses.take(responses.weights > 0)  # as in the fit, which lacks options that only they chose
     curves = np.maximum(nominal.curves(_NODES[None]), 1e-100)
     curves[~nominal.arrays.active] = 1
     curves = curves.reshape(-1, len(_NODES))
@@ -106,7 +110,7 @@ def _likely_keys(
         of_rest = (total(weight * means) - weight * means) / rest
         above_rest = (means - of_rest) / np.sqrt(noise + (total(weight**2 * noise) - weight**2 * noise) / rest**2)
         above_key = (means - total(keyed * means)) / np.sqrt(noise + total(keyed * noise))
-    key_fails = total(keyed * above_rest) <= 0  # so too if nobody chose it
-    rivals = ~keyed & (effective >= _FEWEST) & (above_rest > _ABOVE_THE_REST)
-    rivals &= key_fails | (above_key > _ABOVE_THE_KEY)
+    key_works = total(keyed * above_rest) > _ABOVE
+    rivals = ~keyed & (effective >= _FEWEST) & (above_rest > _CLEARLY_ABOVE)
+    rivals &= (above_key > _ABOVE * key_works) | (total(keyed * weight) == 0)
     return rivals & (np.arange(keyed.shape[1]) == np.where(rivals, above_rest, 0).argmax(axis=1, keepdims=True))

@@ -29,7 +29,7 @@ class Refit(NamedTuple):
     design: Design  # of the columns
     sources: np.ndarray  # (columns,) the item that each came from
     columns: np.ndarray  # (I, G) the one that holds each group's answers
-    coefficients: np.ndarray  # (columns, K, 2)
+    coefficients: np.ndarray  # (columns, K, 2); NaN on one without two different answers
     population: np.ndarray  # its parameters, as the optimiser has them
     moments: np.ndarray  # (G, 2) each group's mean and variance
     held: np.ndarray  # (columns + 1,) by the weak prior; last, the population
@@ -54,6 +54,7 @@ class Splitter:
         by_group = [chosen[self.members == group] for group in range(len(self.design.groups))]
         options = range(self.design.options.shape[1])
         self.seen = np.array([[(own == option).any(axis=0) for own in by_group] for option in options]).T  # (I, G, C)
+        self.took = self.seen.sum(axis=2) > 0  # (I, G)
         self.spare, self.made = _FEWEST_SPARE, dict[tuple[int, ...], Refit]()
 
     def reserve(self, n_items: int) -> None:
@@ -82,12 +83,13 @@ class Splitter:
         """(G, C, points): each group's probability of each of the item's options."""
         design, columns = refit.design, refit.columns[item]
         scale = table.scale_of(design, refit.moments.ravel())
-        curves = Calibration.given(design, design.layout.reported(refit.coefficients), scale).curves(theta[None])
+        with np.errstate(invalid="ignore"):
+            curves = Calibration.given(design, design.layout.reported(refit.coefficients), scale).curves(theta[None])
         own = np.zeros_like(curves[columns])
         for group, column in enumerate(columns):
-            kept = self.design.options[item] if column == item else self.options(item, group)
+            kept = self.seen[item].sum(axis=0) > 0 if column == item else self.options(item, group)
             own[group, kept] = curves[column, : kept.sum()]
-        return np.where(self.seen[item].any(axis=1)[:, None, None], own, np.nan)
+        return np.where(self.took[item, :, None, None], own, np.nan)
 
     def _split(self, split: tuple[int, ...]) -> tuple[Design, Responses, np.ndarray, np.ndarray]:
         """The design and responses of the columns, with `Refit.sources` and `Refit.columns`."""
