@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from reference import Brute, assert_maximum, of_models, values
 from scipy import stats
 
 import jaxirt
+from jaxirt.design import design_for
 from jaxirt.families import FAMILIES, Family
 
 EVERY = ["1pl", "2pl", "3pl", "grm", "gpcm", "nrm", "normal-ogive", "1pl"]
@@ -43,6 +45,20 @@ def test_each_family_has_the_brute_force_maximum_errors_and_scores(name):
     assert_maximum(fit, brute, guessing_prior(brute))
     assert_allclose(fit.score(responses), np.hstack(brute.eap()), atol=1e-4)
     assert ("Beta(alpha=5.0, beta=17.0)" in str(fit)) == ("3pl" in TESTS[name])
+
+
+@pytest.mark.parametrize("name", ["mixed", "3pl", "grm"])
+def test_the_fast_routes_on_cells_match_the_general_ones(name, float64):
+    responses, model = made(name, 40)
+    design = design_for(data := jaxirt.read(responses), model, 1)
+    start = design.layout.start(np.ones((len(model), design.options.shape[1] - 1, 2)), design.options / 5 + 1e-3)
+    items = design.layout.coefficients(design.layout.reported(start))
+    linear = items[..., :1] * np.linspace(-3, 3, 40) + items[..., 1:] + design.layout.preset[..., None]
+    cells = 1.0 * (data.codes.T[:, None] == np.arange(1, design.options.shape[1])[:, None]), 1.0 * (data.codes.T >= 0)
+    general = jax.jit(jax.value_and_grad(lambda at: Family.log_likelihood(design.family, at, *cells).sum()))(linear)
+    assert np.isfinite(general[0])
+    assert_allclose(jax.jit(design.family.total)(linear, *cells), general[0])
+    assert_allclose(jax.jit(design.family.residuals)(linear, *cells), general[1], atol=1e-12)
 
 
 @pytest.mark.parametrize("method", ["dlm", "em"])

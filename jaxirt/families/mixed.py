@@ -3,8 +3,9 @@
 So an item's coefficients carry its family with them, wherever they are sliced or gathered.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import jax.numpy as jnp
 from jax import Array
@@ -24,14 +25,33 @@ class Mixed(Family):
     title = "Mixed models"
     concave = False
 
-    def log_probabilities(self, linear: Array) -> Array:
-        curves = jnp.full((len(linear), self.n_options, linear.shape[2]), ABSENT, linear.dtype).at[:, 0].set(0)
+    def _parts(self, linear: Array) -> Iterator[tuple[Family, Array, int, Array]]:
+        """Each member, which items are its own, their number of options, and their predictors."""
         for number, member in enumerate(self.members, 1):
             mine, size = linear[:, -1:] == number, 2 if member.binary else self.n_options
-            own = member.log_probabilities(jnp.where(mine, linear[:, : member.n_predictors(size)], ABSENT))
-            own = jnp.pad(own, ((0, 0), (0, self.n_options - size), (0, 0)), constant_values=ABSENT)
-            curves = jnp.where(mine, own, curves)
+            yield member, mine, size, jnp.where(mine, linear[:, : member.n_predictors(size)], ABSENT)
+
+    def log_probabilities(self, linear: Array) -> Array:
+        curves = jnp.full((len(linear), self.n_options, linear.shape[2]), ABSENT, linear.dtype).at[:, 0].set(0)
+        for member, mine, _, own in self._parts(linear):
+            curves = jnp.where(mine, _widened(member.log_probabilities(own), self.n_options, ABSENT), curves)
         return curves
+
+    def log_likelihood(self, linear: Array, chosen: Array, answered: Array) -> Array:
+        parts = self._parts(linear)
+        cells = (
+            mine[:, 0] * each.log_likelihood(own, chosen[:, : size - 1], answered) for each, mine, size, own in parts
+        )
+        return reduce(jnp.add, cells)
+
+    def residuals(self, linear: Array, chosen: Array, answered: Array) -> Array:
+        parts = self._parts(linear)
+        cells = (mine * each.residuals(own, chosen[:, : size - 1], answered) for each, mine, size, own in parts)
+        return reduce(jnp.add, (_widened(own, linear.shape[1], 0) for own in cells))
+
+
+def _widened(values: Array, size: int, filler: float) -> Array:
+    return jnp.pad(values, ((0, 0), (0, size - values.shape[1]), (0, 0)), constant_values=filler)
 
 
 def combined(families: Sequence[Family], n_options: int) -> tuple[Family, list[int]]:

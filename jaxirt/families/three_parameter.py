@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.nn import log_sigmoid
+from jax.nn import log_sigmoid, sigmoid
 
 from .base import Family, marginal_intercepts
 
@@ -24,6 +24,11 @@ class ThreeParameter(Family):
         logit, guess = linear[:, :1], linear[:, 1:]
         wrong_and_right = [log_sigmoid(-logit), jnp.logaddexp(guess, log_sigmoid(logit))]
         return jnp.concatenate(wrong_and_right, axis=1) + log_sigmoid(-guess)
+
+    def residuals(self, linear: Array, chosen: Array, answered: Array) -> Array:
+        curves = sigmoid(linear)  # of knowing, and of guessing
+        right = curves[:, :1] + curves[:, 1:] * (1 - curves[:, :1])
+        return curves * (chosen / (right + jnp.finfo(right.dtype).tiny) - answered[:, None])
 
     def slope_ratios(self, n_options: int) -> np.ndarray:
         return np.array([1.0, 0.0])
