@@ -70,11 +70,12 @@ def test_every_estimator_fits_a_mixed_test(mixed, method):
 
 
 @pytest.mark.parametrize("sampler", ["auto", "metropolis"])
-def test_a_mixed_posterior_matches_importance_sampling(mixed, sampler):
-    responses, model, _ = mixed
+def test_a_mixed_posterior_matches_importance_sampling(sampler):
+    models = ["1pl", "3pl", "grm", "gpcm", "1pl"]
+    model = dict(zip(responses := of_models(600, models, missing=0.1), models, strict=True))
     priors = jaxirt.Priors(jaxirt.Normal(1, 0.5), jaxirt.Normal(0, 2))
     posterior = jaxirt.sample(
-        responses, model, sampler=sampler, priors=priors, thin=1 + 9 * (sampler != "auto"), seed=1
+        responses, model, sampler=sampler, priors=priors, thin=1 + 4 * (sampler != "auto"), seed=1
     )
     brute, rows = (
         Brute(posterior.parameters, responses, 31, 5, model),
@@ -84,7 +85,7 @@ def test_a_mixed_posterior_matches_importance_sampling(mixed, sampler):
     free = (posterior.draws[..., rows].reshape(4000, -1) - brute.estimate) @ np.linalg.pinv(basis).T
     proposal = stats.multivariate_t(shape=np.cov(free.T), df=30, seed=0)
     points = brute.estimate + (offsets := proposal.rvs(3000)) @ basis.T
-    slopes = (kinds == "slope") & (brute.rows["item"] != "q8")  # the common slope counts once
+    slopes = (kinds == "slope") & (brute.rows["item"] != "q5")  # the common slope counts once
     logs = stats.norm(1, 0.5).logpdf(points[:, slopes]).sum(axis=1) - proposal.logpdf(offsets)
     logs += stats.norm(0, 2).logpdf(points[:, kinds == "intercept"]).sum(axis=1) + list(
         map(guessing_prior(brute), points)
