@@ -122,7 +122,7 @@ class Fitting(NamedTuple):
                 f"With weights or over {MAX_DIMENSIONS} factors, standard errors are limited to {MAX_DENSE:,} for "
                 f"items times (options - 1) times (factors + 1), and this is {size:,}. Pass se=False."
             )
-        matrix = self.se is True and (design.layout.shared.any() if known else size <= _most_dense(responses))
+        matrix = self.se is True and (bool(design.layout.shared.any()) if known else size <= _most_dense(responses))
         check_fit(design, responses, on_grid, sparse=on_grid and not plain, matrix=matrix)
         return prepare(design, responses, self.priors, on_grid and not plain, anchors.fixed if anchors else None)
 

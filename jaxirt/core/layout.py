@@ -68,7 +68,9 @@ class Layout(NamedTuple):
             items[self.shared, 0, :-1] = slopes.sum(axis=0) / np.maximum((slopes != 0).sum(axis=0), 1)
         return items
 
-    def model(self, loads: np.ndarray, active: np.ndarray, fixed: np.ndarray, **factors: bool) -> Model:
+    def model(
+        self, loads: np.ndarray, active: np.ndarray, fixed: np.ndarray, correlated: bool = False, bifactor: bool = False
+    ) -> Model:
         """`loads` (I, m) are the items' factors. Only `active` items take part, and `fixed` ones are not estimated."""
         preset, own = np.where(active[:, None], self.preset, ABSENT), np.isnan(self.ratios)
         free = np.empty((*preset.shape, loads.shape[1] + 1), bool)
@@ -78,7 +80,7 @@ class Layout(NamedTuple):
         if ties is not None:
             free &= (ties.source.ravel() == np.arange(free.size)).reshape(free.shape)
         free[fixed] = False
-        return Model(self.family, preset, self.contrasts, free, ties, self.guessing, **factors)
+        return Model(self.family, preset, self.contrasts, free, ties, self.guessing, None, correlated, bifactor)
 
     def _ties(self, present: np.ndarray, fixed: np.ndarray) -> Ties:
         """Common slopes are those of the first item that has them or, if there is one, the first fixed item."""

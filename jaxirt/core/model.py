@@ -132,7 +132,7 @@ class Model:
         return items.at[..., :-1].set(items[..., :-1] @ self.grid_axes(x)) if self.correlated else items
 
     def normals(self, x: Array) -> Normals | None:
-        return self.population and self.population.normals(self.unpack(x)[1], self.rest(x))  # type: ignore[return-value]
+        return self.population.normals(self.unpack(x)[1], self.rest(x)) if self.population else None
 
     def scale(self, x: Array) -> Array:
         """What is reported about the distribution of ability."""

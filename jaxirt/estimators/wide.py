@@ -24,7 +24,7 @@ _WEAK = 0.05  # an eigenvalue whose direction is followed item by item
 _SETTLED = 2e-3  # the relative change in any variance over the last round
 _STEP = 1e-4  # in standard errors
 
-_population_step, _mask, _tied_blocks = map(jax.jit, (population_step, Model.mask, Model.tied_blocks))
+_population_step, _mask, _tied_blocks = jax.jit(population_step), jax.jit(Model.mask), jax.jit(Model.tied_blocks)
 
 
 def wide_covariance(problem: Problem, point: Point, gradient: Callable[[np.ndarray], Any]) -> Covariance:

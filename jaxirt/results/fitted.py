@@ -37,8 +37,8 @@ def fit_of(
     status = table.item_status(model, prepared.active)
     status[held[:-1, None, None] & (status == table.OK)] = table.REGULARISED
     between = table.FIXED if known or maximum.stopped[-1] else table.REGULARISED if held[-1] else table.OK
-    between = np.where(_estimated(design, model, anchored), between, table.FIXED) if model.population else between
-    statuses = table.rows(design, status, status[:, 0, -1], np.full(len(scale), between))
+    moving = _estimated(design, model, anchored) if model.population else np.ones(len(scale), bool)
+    statuses = table.rows(design, status, status[:, 0, -1], np.where(moving, between, table.FIXED))
 
     errors = np.full_like(estimate, np.nan)
     if spread is not None:

@@ -48,6 +48,10 @@ class Scale(NamedTuple):
     def root(self) -> np.ndarray:
         return np.linalg.cholesky(self.correlations)
 
+    def against(self, reference: "Scale") -> "Scale":
+        """In the standard units of another."""
+        return Scale(self.correlations, (self.mean - reference.mean) / reference.sd, self.variance / reference.variance)
+
     def turned(self, turn: np.ndarray) -> "Scale":
         """For the factors theta @ turn, which changes their signs and order or, if they are standard, rotates them."""
         mean, variance = (np.ones(len(turn)) * each for each in (self.mean, self.variance))

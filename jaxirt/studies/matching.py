@@ -82,15 +82,8 @@ class Matching:
         reported[~truth.active] = np.nan
         between = table.Scale(correlations, np.zeros(m), np.ones(m))
         if design.groups and m == len(self.true.factors) and not self.exploratory:
-            others = [
-                (
-                    each.correlations[order][:, order],
-                    ((each.mean - scale.mean) / scale.sd)[order],
-                    (each.variance / scale.variance)[order],
-                )
-                for each in scale.others
-            ]
-            values = between._replace(others=tuple(table.Scale(*each) for each in others)).values(design)
+            others = tuple(each.against(scale).turned(np.eye(m)[:, order]) for each in scale.others)
+            values = between._replace(others=others).values(design)
         elif design.groups or design.own_scale:
             values = np.full(table.n_scale_rows(design), np.nan)
         else:
