@@ -178,7 +178,7 @@ class Brute:
         for _, rows in moving[common].groupby("factor", dropna=False):
             columns.append(np.eye(len(self.rows))[rows.index].sum(axis=0))
         columns += list(np.eye(len(self.rows))[moving.index[(models != "nrm") & ~common]])
-        return np.array(columns).T
+        return np.array(sorted(columns, key=lambda column: column.argmax())).T
 
     def derivatives(self, function, step=1e-3):
         """The gradient and Hessian of `function` along `directions`, by central differences."""
