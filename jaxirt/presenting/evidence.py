@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import jaxirt
@@ -11,6 +12,7 @@ from ..data.reading import read
 from ..data.responses import Responses
 from ..errors import DataError, Notice
 from ..results.calibration import Calibration
+from .screening import differences
 
 _MOST_CELLS = 50_000_000  # persons times items, for any check
 
@@ -28,7 +30,7 @@ def attempt(work: Callable[[], Any]) -> Outcome:
         try:
             outcome = Outcome(work())
         except DataError as error:
-            outcome = Outcome(refusal=str(error))
+            outcome = Outcome(refusal=str(error).removeprefix("data=: ").removeprefix("fit=: "))
     for other in (each for each in caught if each.category is not Notice):
         warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
     return outcome._replace(notices=tuple({str(each.message): 0 for each in caught if each.category is Notice}))
@@ -63,15 +65,13 @@ def gathered(fit: Calibration, data: Responses) -> Evidence:
     if data.key and any(key and used > 2 for key, used in zip(data.key, (data.counts > 0).sum(axis=1), strict=True)):
         checks["distractors"] = (data,), 1000
     if data.groups and len(data.groups.names) > 1:
-        checks["dif"] = (data, models), 500
+        checks["dif"] = (fit, data, models), 500
 
     def run(name: str) -> Any:
         arguments, most = checks[name]
         if len(design.items) > most or len(data) * len(data.items) > _MOST_CELLS:
             limits = f"{most:,} items and {_MOST_CELLS:,} cells"
             raise DataError(f"A report runs this on up to {limits}. Call jaxirt.{name} itself.")
-        if name == "dif" and len(design.factors) > 1:
-            raise DataError("It assumes one factor. Call jaxirt.dif on each factor's items.")
-        return getattr(jaxirt, name)(*arguments)
+        return (differences if name == "dif" else getattr(jaxirt, name))(*arguments)
 
-    return Evidence(fit, data, {name: attempt(lambda name=name: run(name)) for name in checks})  # type: ignore[misc]
+    return Evidence(fit, data, {name: attempt(partial(run, name)) for name in checks})

@@ -22,6 +22,7 @@ KINDS = {
     "dependent pair": ("moderate", "fit"),
     "item misfit": ("moderate", "fit"),
     "differs slightly between groups": ("minor", "groups"),
+    "slight item misfit": ("minor", "fit"),
     "tells little": ("minor", "curves"),
     "unusual answers": ("minor", "persons"),
     "low reliability": ("minor", "precision"),
@@ -47,7 +48,7 @@ def findings(evidence: Evidence) -> "pd.DataFrame":
     rows: dict[tuple, dict] = {}
     found = [finding for rule in rules for finding in rule(evidence)]
     for kind, item, _, detail in sorted(found, key=lambda own: (ranks[own.kind], -own.size)):
-        first = {"severity": KINDS[kind][0], "kind": kind, "item": item, "detail": detail, "also": {}}
+        first: dict = {"severity": KINDS[kind][0], "kind": kind, "item": item, "detail": detail, "also": {}}
         row = rows.setdefault((kind, None) if item is None else (None, item), first)
         if row["kind"] != kind:
             row["also"][kind] = None
@@ -110,11 +111,11 @@ def _directions(evidence: Evidence) -> Iterator[Finding]:
     rises = (high - low) / np.maximum(view.values.max(axis=1), 1)
     for item in np.flatnonzero(fit.arrays.active & (rises < 0.15)):
         name, rise = fit.design.items[item], rises[item]
-        detail = f"From 2 SD below mean ability to 2 above, its expected score goes from {low[item]:.2f} to "
+        detail = f"Its expected score is {low[item]:.2f} at 2 SD below mean ability, and {high[item]:.2f} at 2 above."
         if rise < -0.15:
-            yield Finding("runs backwards", name, -rise, f"{detail}{high[item]:.2f}. {advice}")
+            yield Finding("runs backwards", name, -rise, f"{detail} {advice}")
         else:
-            yield Finding("tells little", name, -rise, f"{detail}only {high[item]:.2f}.")
+            yield Finding("tells little", name, -rise, detail)
 
 
 def _fit(evidence: Evidence) -> Iterator[Finding]:
@@ -131,7 +132,7 @@ def _fit(evidence: Evidence) -> Iterator[Finding]:
                 f"Its answers depart from its curve: S-X2 is {row.s_x2:,.1f} on {row.df:.0f} df "
                 f"(adjusted {p_text(row.p_adjusted)}), with RMSEA {row.rmsea:.3f}."
             )
-            yield Finding("item misfit", row.Index, row.rmsea, detail)
+            yield Finding("item misfit" if row.rmsea > 0.05 else "slight item misfit", row.Index, row.rmsea, detail)
 
 
 def _pairs(evidence: Evidence) -> Iterator[Finding]:

@@ -168,7 +168,7 @@ def _precision(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
 
 def _parameters(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
     rows = evidence.fit.parameters
-    lines: dict[tuple, dict[str, str]] = {}
+    lines: dict[tuple, dict[str, Any]] = {}
     for row in rows[rows["item"].notna()].fillna({"category": "", "factor": ""}).itertuples():
         line = lines.setdefault((row.item, row.category), {"item": row.item, "category": row.category, "status": ""})
         se = cell(row.se)

@@ -14,7 +14,7 @@ from .view import GRID, Bands, View
 
 _DEFAULT_PANELS, _MOST_PANELS = 20, 100
 _MOST_LINES = 10  # options or groups in a panel, one for each colour
-_MOST_NAMED = 60  # items on a Wright map
+_MOST_NAMED, _MOST_MARKED = 60, 1000  # items on a Wright map; any more points would merge
 _MOST_FAINT = 200  # lines of item information
 _SHOWN = abs(GRID) < 3.5
 _POINTS: dict[str, Any] = {"marker": "o", "markersize": 3.5, "linestyle": "none"}
@@ -115,7 +115,8 @@ def plot_wright_map(calibration: Calibration, data: Any = None) -> Any:
     )
     persons.invert_xaxis()
     persons.set(xlabel="Persons" if weights is None else "Persons, weighted", ylabel="Ability")
-    across, steps = np.broadcast_arrays(np.arange(len(order))[:, None], steps[order])
+    drawn = np.arange(0, len(order), len(order) // _MOST_MARKED + 1)
+    across, steps = np.broadcast_arrays(drawn[:, None], steps[order[drawn]])
     named = len(order) <= _MOST_NAMED
     for marker, shown in (("o", (low <= steps) & (steps <= high)), ("v", steps < low), ("^", steps > high)):
         at = np.clip(steps[shown], low, high)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..encoding import matched
+from ..encoding import check_labels, columns_in
 from ..errors import DataError
 from ..results.calibration import Calibration
 from ..results.saving import write_whole
@@ -60,7 +60,8 @@ def report(
     if not isinstance(fit, Calibration):
         raise DataError("fit= must be a calibration. Make one with jaxirt.fit or jaxirt.from_parameters.")
     path, responses = None if out is None else _checked(out), fit.responses_for(data)
-    matched(fit.design, responses, fit.arrays.active, tile=True)  # the wrong data are an error, not a page of refusals
+    columns = columns_in(fit.design, responses)  # the wrong data are an error, not a page of refusals
+    check_labels(fit.design, responses, columns, fit.arrays.active[columns])
     evidence = gathered(fit, responses)
     found = findings(evidence)
     refused = {name: outcome.refusal for name, outcome in evidence.outcomes.items() if outcome.refusal}

@@ -19,7 +19,7 @@ from matplotlib import pyplot
 
 import jaxirt
 from jaxirt.cli import main
-from jaxirt.presenting import evidence, markup
+from jaxirt.presenting import evidence, markup, screening
 from jaxirt.presenting.findings import findings
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -89,9 +89,29 @@ def test_the_tutorials_commands_agree(notebook, no_pictures):
         assert "'plot' extra" in Parsed(Path("results/report.html").read_text(encoding="utf-8")).text
 
 
-def test_a_clean_test_shows_nothing(notebook):
+def test_a_clean_test_shows_little(notebook):
     data = jaxirt.simulate(notebook["fit"], 2000, seed=1)
-    assert findings(evidence.gathered(jaxirt.fit(data), data)).empty
+    found = findings(evidence.gathered(jaxirt.fit(data), data))
+    assert len(found) <= 1 and set(found["severity"]) <= {"minor"}  # each check has its 5% of false alarms
+
+
+def test_the_screen_of_a_long_test_finds_a_shift_and_a_change_of_slope():
+    rng = np.random.default_rng(1)
+    group, slope, intercept = rng.integers(0, 2, 3000), rng.uniform(1, 2, 100), rng.normal(size=100)
+    theta = rng.normal(-0.5 * group)
+    logits = np.outer(theta, slope) + intercept
+    logits[:, 17] -= 0.8 * group
+    logits[:, 71] += slope[71] * (theta + 0.5) * group
+    data = jaxirt.read(logits > rng.logistic(size=logits.shape), group=group)
+    found = screening.suspects(jaxirt.from_parameters({"slope": slope, "intercept": intercept}), data)
+    assert set(found[:2]) == {"17", "71"} and len(found) == 10
+
+
+def test_after_a_screen_p_values_allow_for_every_item(notebook, monkeypatch):
+    monkeypatch.setattr(screening, "_LONG", 10)
+    table = screening.differences(notebook["fit"], notebook["data"], "2pl")
+    assert len(table) == 4 and table.index[table["flagged"]].tolist() == ["q9"]
+    assert table["p_adjusted"]["q9"] == 12 * table["p_value"]["q9"]
 
 
 def test_labels_stay_text_and_the_page_stands_alone(lsat7):
