@@ -7,7 +7,7 @@ import numpy as np
 from ..errors import DataError, listing
 from ..numerics import quadrature
 from ..populating import person_priors
-from .observed import Observed, blocks
+from .observed import Observed, blocks, posteriors
 
 _MOST_NODES = 2**14
 _SIGNIFICANT = 4.0  # standard errors
@@ -67,10 +67,8 @@ def check_takers(observed: Observed, grid: Grid, statistic: str, tolerated: floa
     logs = np.log(observed.fit.curves(grid.nodes) + 1e-300)
     surplus = -grid.means[grid.which]
     for rows in blocks(len(weights), max(grid.nodes.size, observed.values.size)):
-        chosen = observed.chosen[rows, :, None] == np.arange(logs.shape[1])
-        joint = np.tensordot(chosen, logs, 2) + np.log(grid.weights(grid.which[rows]) + 1e-300)
-        posterior = np.exp(joint - joint.max(axis=1, keepdims=True))
-        surplus[rows] += posterior @ grid.nodes.T / posterior.sum(axis=1, keepdims=True)
+        log_priors = np.log(grid.weights(grid.which[rows]) + 1e-300)
+        surplus[rows] += posteriors(observed.chosen[rows], logs, log_priors) @ grid.nodes.T
     surplus -= np.average(surplus, axis=0, weights=weights)
     surplus /= np.maximum(np.sqrt(np.average(surplus**2, axis=0, weights=weights)), 1e-9)
     terms = np.vstack([weights, weights**2, weights * surplus.T])

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..data.labels import identity, is_number
-from ..data.reading import read
 from ..data.responses import Responses
 from ..design import design_for
 from ..encoding import option_codes
 from ..errors import DataError, announce, listing
+from ..results.calibration import Calibration
+from .observed import responses_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,13 +36,16 @@ def item_statistics(data: Any, model: Any = None) -> "pd.DataFrame":
     """Each item's mean score, its correlation with the rest, and alpha without it. Alpha is in `.attrs["alpha"]`.
 
     Args:
-        data: responses, or anything that `read` takes. Sampling weights are used.
+        data: responses, or anything that `read` takes; or a fit or posterior, for its responses under its model.
+            Sampling weights are used.
         model: score the answers as `fit` would under this model. By default keyed and binary items score 0 or 1,
             labels in `order=` score their rank from 0, and other numbers score their value.
     """
     import pandas as pd
 
-    responses = read(data)
+    responses = responses_in(data)
+    if model is None and isinstance(data, Calibration):
+        model = data.design.model_argument
     if len(responses.items) > MAX_ITEMS:
         raise DataError(
             f"{responses.source} has {len(responses.items):,} items, and item_statistics takes {MAX_ITEMS:,}. "

@@ -20,14 +20,14 @@ from ..data.responses import Responses
 from ..errors import DataError, announce, choice, listing
 from ..identification import linked_sets
 from ..runtime import precise, progress_bar
+from ..scales.ability import normal_grid
+from .corrections import CORRECTIONS, adjusted
 from .splitting import Refit, Splitter
 
 if TYPE_CHECKING:
     import pandas as pd
 
-CORRECTIONS = ("holm", "benjamini-hochberg", "none")
-_NODES = np.linspace(-6, 6, 241)
-_DENSITY = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+_NODES, _DENSITY = normal_grid(6, 241)
 _MOST_ROUNDS = 6
 _ECHO = 1 / 4  # of the largest chi2: about what fair items show when a third of the anchors share one bias
 _ROUNDING = 0.05  # the most by which integration can take chi2 below 0
@@ -110,18 +110,6 @@ def dif(
             notices.append(f"No test of DIF, as {name}: {listing(compress(items, status == name))}.")
     announce(notices)
     return table
-
-
-def adjusted(p_values: np.ndarray, correction: str) -> np.ndarray:
-    """By Holm (1979), or Benjamini and Hochberg (1995). NaN is not a test."""
-    from scipy.stats import false_discovery_control
-
-    result, order = p_values.copy(), np.argsort(p_values)[: np.isfinite(p_values).sum()]
-    if correction == "holm":
-        result[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    elif correction == "benjamini-hochberg":
-        result[order] = false_discovery_control(p_values[order])
-    return result
 
 
 def _grouped(responses: Responses) -> Responses:

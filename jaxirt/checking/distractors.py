@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.reading import read
 from ..data.responses import Responses
 from ..encoding import chosen_options
 from ..fitting import fit
 from ..results.fit import Fit
+from .observed import posteriors, responses_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,14 +30,14 @@ def distractors(data: Any) -> "pd.DataFrame":
     """A row for each option: how many chose it, its nominal slope, their mean ability, and whether it looks correct.
 
     Args:
-        data: raw answers, read with `key=`; or a fit of `model="nrm"` to them, which is then not repeated.
-            If only some items have a key, only those are used.
+        data: raw answers, read with `key=`; or a fit or posterior that holds them. A fit of `model="nrm"` is not
+            repeated. If only some items have a key, only those are used.
     """
     import pandas as pd
 
     nominal = _nominal_fit(data)
     design = nominal.design
-    weight, effective, n, means, spread = _by_option(nominal, nominal.responses_for())
+    weight, effective, n, means, spread = _by_option(nominal, responses_in(nominal))
     keyed, listed = design.option_values == 1, n > 0
     likely = _likely_keys(keyed, weight, effective, means, spread) & design.keyed
 
@@ -57,15 +57,14 @@ def distractors(data: Any) -> "pd.DataFrame":
 
 
 def _nominal_fit(data: Any) -> Fit:
-    if not isinstance(data, Fit):
-        responses = replace(read(data), groups=None, covariates=None)
-        if responses.key and not all(responses.key):
-            responses = responses.select([item for item, correct in enumerate(responses.key) if correct])
-        return fit(responses, "nrm")
-    design = data.design
-    if design.layout.nominal.all() and len(design.factors) == 1 and not (design.groups or design.covariates):
-        return data
-    return _nominal_fit(data.responses_for())
+    if isinstance(data, Fit):
+        design = data.design
+        if design.layout.nominal.all() and len(design.factors) == 1 and not design.populated:
+            return data
+    responses = replace(responses_in(data), groups=None, covariates=None)
+    if responses.key and not all(responses.key):
+        responses = responses.select([item for item, correct in enumerate(responses.key) if correct])
+    return fit(responses, "nrm")
 
 
 def _by_option(nominal: Fit, responses: Responses) -> tuple[np.ndarray, ...]:
@@ -78,16 +77,18 @@ def _by_option(nominal: Fit, responses: Responses) -> tuple[np.ndarray, ...]:
         responses = responses.take(responses.weights > 0)  # as in the fit, which lacks options that only they chose
     curves = np.maximum(nominal.curves(_NODES[None]), 1e-100)
     curves[~nominal.arrays.active] = 1
-    curves = curves.reshape(-1, len(_NODES))
-    (n_items, n_options), log_curves, inverses = design.options.shape, np.log(curves), 1 / curves.T
+    (n_items, n_options), log_curves, inverses = (
+        design.options.shape,
+        np.log(curves),
+        1 / curves.reshape(-1, len(_NODES)).T,
+    )
     weights = np.ones(len(responses)) if responses.weights is None else responses.weights / responses.weights.mean()
-    totals, size = np.zeros((5, len(curves))), _BLOCK // max(curves.shape) + 1
+    totals, size = np.zeros((5, n_items * n_options)), _BLOCK // max(inverses.shape) + 1
     for first in range(0, len(responses), size):
         rows = np.arange(first, min(first + size, len(responses)))
         chosen = chosen_options(design, responses.take(rows))
         picks = 1.0 * (chosen[:, :, None] == np.arange(n_options)).reshape(len(rows), -1)
-        logs = picks @ log_curves - _NODES**2 / 2
-        posterior = np.exp(logs - logs.max(axis=1, keepdims=True))
+        posterior = posteriors(chosen, log_curves, -(_NODES**2) / 2)
         ability = picks * (scale.mean + scale.sd * (posterior * _NODES) @ inverses / (posterior @ inverses))
         own = weights[rows]
         totals += [own @ picks, own**2 @ picks, picks.sum(axis=0), own @ ability, own @ ability**2]

@@ -11,6 +11,7 @@ of unity. Unlike in the Lord-Wingersky recursion, leaving an item out is then a 
 missing answers are one matrix product.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from .. import encoding
 from ..errors import DataError, announce
 from ..results.calibration import Calibration
 from .ability_grid import Grid, check_takers, grid_for
+from .corrections import adjusted
 from .merging import merged
 from .model_fit import rmsea
 from .observed import Observed, blocks
@@ -44,7 +46,7 @@ def item_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
         answered. The statistics are NaN where no degrees of freedom are left.
     """
     import pandas as pd
-    from scipy import special, stats
+    from scipy import special
 
     observed = Observed.of(fit, data)
     grid = grid_for(observed, int(observed.answered.sum(axis=1).max()))
@@ -52,7 +54,10 @@ def item_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
     spent = observed.model.alone.sum(axis=(1, 2))
     if spent.any() and not _is_own_sample(observed):
         spent = 0 * spent
-        announce(["These are not the responses that were fitted, so S-X2 takes the estimates as exact."])
+        notice = "These are not the responses that were fitted, so S-X2 takes the estimates as exact."
+        if fit.responses is None:
+            notice += " A saved calibration recognises its own only if they are whole, and a posterior's in order."
+        announce([notice])
 
     statistic, df = np.zeros(len(spent)), -spent
     for item, table in enumerate(_tables(observed, grid)):
@@ -62,10 +67,8 @@ def item_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
         df[item] += len(counts) - len(cells)
     statistic[df <= 0], df, n = np.nan, np.maximum(df, 0), observed.answered.sum(axis=0)
     p_value = special.chdtrc(df, statistic)
-    adjusted = p_value.copy()
-    adjusted[df > 0] = stats.false_discovery_control(p_value[df > 0])
     effective = [_effective_size(observed.weights[takers]) for takers in observed.answered.T]
-    columns = {"s_x2": statistic, "df": df, "p_value": p_value, "p_adjusted": adjusted}
+    columns = {"s_x2": statistic, "df": df, "p_value": p_value, "p_adjusted": adjusted(p_value, "benjamini-hochberg")}
     columns |= {"rmsea": rmsea(statistic - df, df, np.array(effective)), "n": n}
     return pd.DataFrame(columns, index=pd.Index(fit.design.items, name="item"))
 
@@ -75,16 +78,21 @@ def _effective_size(weights: np.ndarray) -> float:
 
 
 def _is_own_sample(observed: Observed) -> bool:
-    """Whether the parameters were estimated from these responses."""
-    fit = observed.fit
-    if observed.responses is fit.responses:
+    """Whether the parameters were estimated from these responses, with or without other items."""
+    fit, given, digest = observed.fit, observed.responses, encoding.unordered_fingerprint
+    if given is fit.responses:
         return True
-    given = encoding.unordered_fingerprint(fit.design, observed.responses)
     if fit.responses is not None:
-        return given == encoding.unordered_fingerprint(fit.design, fit.responses)
-    if known := getattr(fit, "fingerprint", ""):
-        return given == known
-    return observed.answered.any(axis=1).sum() == getattr(fit, "n_persons", None)  # all that a saved posterior tells
+        present = set(given.items)
+        own = fit.responses.select([column for column, item in enumerate(fit.responses.items) if item in present])
+        return digest(fit.design, given) == digest(fit.design, own)
+    if hasattr(fit, "sampled_responses"):
+        try:
+            fit.sampled_responses(replace(given, ids=None))
+        except DataError:
+            return False
+        return True
+    return digest(fit.design, given) == getattr(fit, "fingerprint", "")
 
 
 def _tables(observed: Observed, grid: Grid) -> np.ndarray:

@@ -10,11 +10,13 @@ import numpy as np
 
 from .. import encoding
 from ..core.model import Model, logits
+from ..data.reading import read
 from ..data.responses import MISSING, Responses
 from ..errors import DataError
 from ..families import Family
 from ..results.calibration import Calibration
 from ..runtime import precise
+from ..scales.ability import checked
 
 _BLOCK = 2**20  # elements of an array that is made for a block of persons
 
@@ -23,6 +25,32 @@ def blocks(count: int, width: int) -> Iterator[slice]:
     """Runs of `count` rows, short enough to hold `width` numbers for each."""
     step = max(_BLOCK // width, 1)
     return (slice(start, start + step) for start in range(0, count, step))
+
+
+def responses_in(data: Any) -> Responses:
+    """For a check that takes responses alone: `data`, or those from which it was estimated."""
+    if not isinstance(data, Calibration):
+        return read(data)
+    if data.responses is None:
+        raise DataError("This calibration holds no responses, since they are never saved. Pass them in its place.")
+    return data.responses
+
+
+def whole_scores(calibration: Calibration) -> np.ndarray:
+    """(I, C) each option's score. The options of a nominal item with no key are ranked by their slopes."""
+    values, items = calibration.option_values.copy(), calibration.arrays.items
+    for item in np.flatnonzero(np.isnan(values).any(axis=1)):
+        size = calibration.design.options[item].sum()
+        values[item] = 0
+        values[item, :size] = np.append(0, items[item, : size - 1, :-1].sum(axis=1)).argsort().argsort()
+    return values.astype(int)
+
+
+def posteriors(chosen: np.ndarray, log_curves: np.ndarray, log_priors: np.ndarray) -> np.ndarray:
+    """(n, Q) summing to 1, from options `chosen` (n, I), `log_curves` (I, C, Q) and `log_priors` (n, Q) or (Q,)."""
+    logs = log_priors + sum((chosen == option) @ own for option, own in enumerate(log_curves.swapaxes(0, 1)))
+    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -40,9 +68,7 @@ class Observed:
     @classmethod
     def of(cls, fit: Calibration, data: Any) -> "Observed":
         """The data may hold any of the calibration's items, in any order."""
-        if not isinstance(fit, Calibration):
-            raise DataError(f"fit= must come from fit, sample, load or from_parameters, not be a {type(fit).__name__}.")
-        responses, design, active = fit.responses_for(data), fit.design, fit.arrays.active
+        responses, design, active = checked(fit, "fit").responses_for(data), fit.design, fit.arrays.active
         columns = encoding.columns_in(design, responses)
         encoding.check_labels(design, responses, columns, active[columns])
         chosen = np.full((len(responses), len(active)), MISSING, np.int8)
@@ -68,13 +94,7 @@ class Observed:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """(I, C) whole scores. The options of a nominal item with no key are ranked by their slopes."""
-        values, items = self.fit.option_values.copy(), self.fit.arrays.items
-        for item in np.flatnonzero(np.isnan(values).any(axis=1)):
-            size = self.fit.design.options[item].sum()
-            values[item] = 0
-            values[item, :size] = np.append(0, items[item, : size - 1, :-1].sum(axis=1)).argsort().argsort()
-        return values.astype(int)
+        return whole_scores(self.fit)
 
     def at_chosen(self, table: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """(persons, I): the entries of `table` (I, C) for the options chosen, and 0 where there is no answer."""

@@ -2,15 +2,18 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jaxirt
 
-from ..data.reading import read
+from ..data.keys import ordered, shared_order
+from ..data.labels import in_order, is_number
 from ..data.responses import Responses
+from ..design import Design
 from ..errors import DataError, Notice
+from ..families import FAMILIES
 from ..results.calibration import Calibration
 from .screening import differences
 
@@ -46,10 +49,23 @@ class Evidence:
         return self.outcomes.get(name, Outcome()).value
 
 
+def _as_calibrated(design: Design, data: Responses) -> Responses:
+    """With the calibration's order of options, and its key where they have none, for the checks that score afresh."""
+    if design.keyed and design.correct:
+        correct = dict(zip(design.items, design.correct, strict=True))
+        key = tuple(
+            own or correct[item] for item, own in zip(data.items, data.key or [""] * len(data.items), strict=True)
+        )
+        data = replace(data, key=key if any(key) else None)
+    chains = [list(own) for own, model in zip(design.labels, design.models, strict=True) if FAMILIES[model].ordered]
+    labels = {name for chain in chains for name in chain}
+    order = shared_order(chains) or in_order(filter(is_number, labels))
+    return ordered(data, order) if len(order) > 1 else data
+
+
 def gathered(fit: Calibration, data: Responses) -> Evidence:
     design = fit.design
-    if data.key is None and design.keyed:
-        data = read(data, key={item: key for item, key in zip(design.items, design.correct or (), strict=True) if key})
+    data = _as_calibrated(design, replace(data, ids=None))  # a refusal names a row by its ID, and goes on the page
     present = set(data.items)
     models = {item: model for item, model in zip(design.items, design.models, strict=True) if item in present}
     # Each check's arguments, and the most items on which a report runs it.

@@ -7,13 +7,14 @@ import numpy as np
 
 from ..errors import listing
 from .evidence import Evidence
-from .view import GRID, View
+from .view import GRID, View, changed_keys
 
 if TYPE_CHECKING:
     import pandas as pd
 
 KINDS = {
     "not converged": ("serious", "details"),
+    "key has changed": ("serious", "curves"),
     "likely wrong key": ("serious", "options"),
     "differs between groups": ("serious", "groups"),
     "runs backwards": ("serious", "curves"),
@@ -24,12 +25,15 @@ KINDS = {
     "differs slightly between groups": ("minor", "groups"),
     "slight item misfit": ("minor", "fit"),
     "tells little": ("minor", "curves"),
+    "very easy or very hard": ("minor", "curves"),
     "unusual answers": ("minor", "persons"),
     "low reliability": ("minor", "precision"),
 }
 """From most serious to least, with the section of the page that has the evidence."""
 
 _LEVEL = 0.05
+_LEAST_INFORMATION = 0.03  # the peak of a 2PL item with a slope of 0.35
+_LEAST_RISE = 0.15  # of an item's range of scores, from 2 SD below mean ability to 2 above
 
 
 class Finding(NamedTuple):
@@ -61,7 +65,9 @@ def p_text(p: float) -> str:
 
 
 def _estimates(evidence: Evidence) -> Iterator[Finding]:
-    if not getattr(evidence.fit, "converged", True):
+    # A linked or rotated calibration has no such flag, but keeps the notices of its source, even once saved.
+    doubted = any(notice.startswith("Not converged") for notice in evidence.fit.notices)
+    if not getattr(evidence.fit, "converged", not doubted):
         yield Finding("not converged", None, 0, "The estimates, and every check of them, may be wrong.")
     table = evidence.fit.parameters
     reasons = {
@@ -74,6 +80,11 @@ def _estimates(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _keys(evidence: Evidence) -> Iterator[Finding]:
+    for item, (fitted, own) in changed_keys(evidence.fit.design, evidence.data).items():
+        detail = (
+            f"It was fitted with the key {fitted!r}, but these responses have {own!r}. Fit again with the right one."
+        )
+        yield Finding("key has changed", item, 0, detail)
     if (table := evidence["distractors"]) is None:
         return
     for likely in table[table["likely_key"]].itertuples():
@@ -90,10 +101,12 @@ def _groups(evidence: Evidence) -> Iterator[Finding]:
         return
     tops = dict(zip(evidence.fit.design.items, np.fmax(evidence.fit.option_values.max(axis=1), 1), strict=True))
     for row in table[table["flagged"]].itertuples():
-        detail = (
-            f"At equal ability, the groups' expected scores differ by {row.unsigned_effect:.2f} on average, "
-            f"in favour of {row.favours!r} (adjusted {p_text(row.p_adjusted)}). Review its content."
+        gap = (
+            f"the groups' expected scores differ by {row.unsigned_effect:.2f} on average, in favour of {row.favours!r}"
+            if isinstance(row.favours, str)
+            else f"{row.unsigned_effect:.0%} of answers would have to change for the groups to agree"
         )
+        detail = f"At equal ability, {gap} (adjusted {p_text(row.p_adjusted)}). Review its content."
         size = row.unsigned_effect / tops[row.Index]
         kind = "differs slightly between groups" if size < 0.05 else "differs between groups"
         yield Finding(kind, row.Index, size, detail)
@@ -108,22 +121,26 @@ def _directions(evidence: Evidence) -> Iterator[Finding]:
         return
     view = View(fit, evidence.data)
     low, high = np.einsum("ic,icq->qi", view.values, view.curves[..., np.searchsorted(GRID, [-2, 2])])
-    rises = (high - low) / np.maximum(view.values.max(axis=1), 1)
-    for item in np.flatnonzero(fit.arrays.active & (rises < 0.15)):
-        name, rise = fit.design.items[item], rises[item]
+    tops, peaks = np.maximum(view.values.max(axis=1), 1), view.peak_information()
+    for item in np.flatnonzero(fit.arrays.active):
+        name, rise = fit.design.items[item], (high[item] - low[item]) / tops[item]
         detail = f"Its expected score is {low[item]:.2f} at 2 SD below mean ability, and {high[item]:.2f} at 2 above."
-        if rise < -0.15:
+        if rise < -_LEAST_RISE:
             yield Finding("runs backwards", name, -rise, f"{detail} {advice}")
-        else:
-            yield Finding("tells little", name, -rise, detail)
+        elif peaks[item] < _LEAST_INFORMATION:
+            yield Finding("tells little", name, -peaks[item], f"Its information peaks at {peaks[item]:.3f}. {detail}")
+        elif rise < _LEAST_RISE:
+            which = "easy" if low[item] + high[item] > tops[item] else "hard"
+            yield Finding("very easy or very hard", name, -rise, f"It is very {which} for these persons. {detail}")
 
 
 def _fit(evidence: Evidence) -> Iterator[Finding]:
     whole = evidence["model_fit"]
     if whole is not None and whole["p_value"] < _LEVEL and (whole["rmsea"] > 0.05 or whole["srmsr"] > 0.05):
+        srmsr = f" and SRMSR {whole['srmsr']:.3f}" if np.isfinite(whole["srmsr"]) else ""
         detail = (
             f"M2 is {whole['m2']:,.1f} on {whole['df']:,.0f} df ({p_text(whole['p_value'])}), with RMSEA "
-            f"{whole['rmsea']:.3f} and SRMSR {whole['srmsr']:.3f}. Try more factors, or another item model."
+            f"{whole['rmsea']:.3f}{srmsr}. Try more factors, or another item model."
         )
         yield Finding("model misfit", None, 0, detail)
     if (table := evidence["item_fit"]) is not None:
@@ -157,5 +174,7 @@ def _scores(evidence: Evidence) -> Iterator[Finding]:
             detail = f"{count:,} of {total:,} persons have lz with p < 0.01, where {total / 100:,.0f} are expected."
             yield Finding("unusual answers", None, 0, detail)
     if (figures := evidence["reliability"]) is not None and (least := figures.min()) < 0.7:
-        detail = f"Reliability is {least:.2f}, which is too low for decisions about single persons."
+        groups = evidence.fit.design.groups
+        whose = f" in group {groups[0]!r}" if groups and figures.idxmin().startswith("marginal") else ""
+        detail = f"Reliability is {least:.2f}{whose}, which is too low for decisions about single persons."
         yield Finding("low reliability", None, 0, detail)

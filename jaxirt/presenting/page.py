@@ -8,6 +8,7 @@ import pandas as pd
 
 import jaxirt
 
+from ..families import FAMILIES
 from . import pictures
 from .evidence import Evidence, Outcome, attempt
 from .findings import KINDS
@@ -80,7 +81,7 @@ def _items(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
         kinds = dict(zip(found["item"], found["kind"], strict=True))
         frame = frame.assign(attention=[kinds.get(item, "") for item in frame.index])
         alpha = cell(frame.attrs.get("alpha"))
-        words = "item_rest is the correlation of an item's score with that on the other items."
+        words = f"{_counting(evidence)} item_rest is the correlation of an item's score with that on the other items."
         if len(frame) > _PANELS:  # or those that matter are out of sight
             frame = frame.sort_values("attention", key=lambda kinds: kinds == "", kind="stable")
         return joined(
@@ -158,12 +159,23 @@ def _persons(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
 
 
 def _precision(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
+    def reliability(figures: pd.Series) -> Html:
+        whose = [_aside(f"Marginal reliability is for {reference}, and empirical is for everyone.")] if groups else []
+        return joined(*whose, _one_row(figures))
+
+    def sum_scores(frame: pd.DataFrame) -> Html:
+        raw = " raw_sum is the sum of the labels themselves." * ("raw_sum" in frame)
+        whose = f" The table is for {reference}. jaxirt.sum_scores gives the others." * bool(groups)
+        return joined(_aside(_counting(evidence), raw, whose), table(frame.reset_index()))
+
+    groups = evidence.fit.design.groups
+    reference = f"the reference group, {groups[0]!r}" if groups else ""
     words = "For a person who answers every item."
     yield _drawn(pictures.plot_information, "Information and standard error", words, evidence.fit, evidence.data)
     yield tag("h3", "Reliability")
-    yield _shown(evidence.outcomes["reliability"], _one_row)
+    yield _shown(evidence.outcomes["reliability"], reliability)
     yield tag("h3", "From sum score to ability")
-    yield _shown(evidence.outcomes["sum_scores"], lambda frame: table(frame.reset_index()))
+    yield _shown(evidence.outcomes["sum_scores"], sum_scores)
 
 
 def _parameters(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
@@ -186,6 +198,16 @@ def _details(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
     lines = [*evidence.fit.facts(), *evidence.fit.notices, *repr(evidence.data).splitlines()]
     yield from (tag("p", line) for line in lines)
     yield _aside(f"Made with jaxirt {jaxirt.__version__}.")
+
+
+def _counting(evidence: Evidence) -> str:
+    """How answers become scores."""
+    sentences = {
+        False: "A right answer counts 1, and any other 0.",
+        True: "Ordered options count 0, 1, 2, ... from the lowest, whatever their labels.",
+    }
+    kinds = {FAMILIES[model].ordered for model in evidence.fit.design.models}
+    return " ".join(sentences[kind] for kind in sorted(kinds))
 
 
 def _chosen(evidence: Evidence, first: Any) -> tuple[list[str], str]:

@@ -10,7 +10,7 @@ from ..data.labels import as_list, identity, text
 from ..errors import DataError, extra, listing
 from ..results.calibration import Calibration
 from ..scales.ability import one_factor
-from .view import GRID, Bands, View
+from .view import GRID, Bands, View, changed_keys
 
 _DEFAULT_PANELS, _MOST_PANELS = 20, 100
 _MOST_LINES = 10  # options or groups in a panel, one for each colour
@@ -30,25 +30,30 @@ def plot_items(calibration: Calibration, data: Any = None, *, items: Any = None)
     """
     view, places, design = _view(calibration, data), _places(calibration, items), calibration.design
     theta, curves, seen = view.theta, view.curves, None if view.responses is None else view.bands()
+    changed = changed_keys(design, seen.responses) if seen else {}
+    own_keys = dict(zip(seen.responses.items, seen.responses.key, strict=True)) if seen and seen.responses.key else {}
     figure, panels = _panels(view, [design.items[item] for item in places], "Probability")
     for axes, item in zip(panels, places, strict=True):
         axes.set(ylim=(-0.04, 1.04), yticks=[0, 0.5, 1])
         if not calibration.arrays.active[item]:
             axes.text(0.5, 0.5, "No estimates", ha="center", transform=axes.transAxes)
             continue
-        binary = design.layout.binary[item]
+        title, binary = design.items[item], design.layout.binary[item]
         right = design.correct[item] if design.correct else ""
+        if binary and title not in changed:
+            right = own_keys.get(title) or right
         options = {1: right} if binary else dict(enumerate(design.labels[item]))
-        lines = []
+        lines, mark = [], "fitted key" if title in changed else "key"
         for number, (option, name) in enumerate(options.items()):
             keyed = bool(right) and identity(name) == identity(right)
             (line,) = axes.plot(theta, curves[item, option], color=f"C{number}", linewidth=2 if keyed else 1.2)
-            lines.append((line, f"{_short(name, 10)} (key)" if keyed else _short(name, 14)))
-        if seen and design.items[item] in seen.responses.items:
+            lines.append((line, f"{_short(name, 10)} ({mark})" if keyed else _short(name, 14)))
+        if seen and title in seen.responses.items:
             at, shares = seen.means(item, seen.chosen[:, [item]] == list(options))
-            for number, own in enumerate(shares.T):
-                axes.plot(at, own, color=f"C{number}", **_POINTS)
-            lines += _wrong_labels(axes, seen, item, design.items[item]) if binary else []
+            points = [axes.plot(at, own, color=f"C{number}", **_POINTS)[0] for number, own in enumerate(shares.T)]
+            if binary and title in changed:  # the points follow the responses' key, and the line does not
+                lines.append((points[0], f"{_short(own_keys[title], 10)} (new key)"))
+            lines += _wrong_labels(axes, seen, item, title) if binary else []
         if 1 < len(lines) <= _MOST_LINES:
             _legend(axes, lines, loc="center left", bbox_to_anchor=(1, 0.5), borderaxespad=0.1, handlelength=0.9)
     return figure

@@ -9,6 +9,7 @@ from ..encoding import check_labels, columns_in
 from ..errors import DataError
 from ..results.calibration import Calibration
 from ..results.saving import write_whole
+from ..scales.ability import checked
 from .evidence import gathered
 from .findings import findings
 from .markup import tag
@@ -57,9 +58,7 @@ def report(
     """
     from .page import page
 
-    if not isinstance(fit, Calibration):
-        raise DataError("fit= must be a calibration. Make one with jaxirt.fit or jaxirt.from_parameters.")
-    path, responses = None if out is None else _checked(out), fit.responses_for(data)
+    responses, path = checked(fit, "fit").responses_for(data), None if out is None else _checked(out)
     columns = columns_in(fit.design, responses)  # the wrong data are an error, not a page of refusals
     check_labels(fit.design, responses, columns, fit.arrays.active[columns])
     evidence = gathered(fit, responses)

@@ -10,12 +10,15 @@ does not, since that estimate depends on the very answer that is counted.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from ..checking.observed import Observed, blocks
+from ..checking.observed import Observed, blocks, posteriors, whole_scores
+from ..data.labels import identity
 from ..data.responses import MISSING, Responses
+from ..design import Design
 from ..populating import person_priors
 from ..results.calibration import Calibration
 
@@ -24,6 +27,22 @@ GRID = np.linspace(-5.975, 5.975, 240)
 _BAND = 10
 _FEWEST = 10  # persons in a band that is drawn
 _MOST_PERSONS, _MOST_CELLS = 50_000, 20_000_000
+
+
+def changed_keys(design: Design, responses: Responses) -> dict[str, tuple[str, str]]:
+    """The fitted key and the responses' own, for each item on which they differ.
+
+    Raw answers with a key do not contradict a calibration of answers that were already scored.
+    """
+    if not (design.correct and responses.key):
+        return {}
+    places, changed = {item: place for place, item in enumerate(design.items)}, {}
+    for item, own, counts in zip(responses.items, responses.key, responses.counts, strict=True):
+        fitted, known = design.correct[places[item]], set(map(identity, design.labels[places[item]]))
+        same_labels = design.keyed or known.issuperset(map(identity, compress(responses.labels, counts)))
+        if own and fitted and same_labels and identity(own) != identity(fitted):
+            changed[item] = fitted, own
+    return changed
 
 
 class Bands(NamedTuple):
@@ -75,10 +94,11 @@ class View:
 
     @cached_property
     def values(self) -> np.ndarray:
-        """(I, C) scores. On an item with no key, the option that the ablest choose scores 1."""
-        values = self.calibration.option_values
-        ablest = np.arange(values.shape[1]) == self.curves[..., -1].argmax(axis=1)[:, None]
-        return np.where(np.isnan(values).any(axis=1, keepdims=True), ablest, values)
+        return whole_scores(self.calibration)
+
+    def peak_information(self) -> np.ndarray:
+        """(I,) the most that each item has on the grid, with ability in standard deviations."""
+        return (np.gradient(self.curves, GRID, axis=2) ** 2 / np.maximum(self.curves, 1e-12)).sum(axis=1).max(axis=1)
 
     def thresholds(self) -> np.ndarray:
         """(I, C - 1): where P(score >= k) rises through a half, or else the grid's end. NaN if it does not rise."""
@@ -101,10 +121,7 @@ class View:
 
         sums = np.zeros((2, len(chosen), len(GRID) // _BAND))
         for rows in blocks(len(chosen), max(len(GRID), chosen.shape[1])):
-            log_joint = -0.5 * ((self.theta - means[rows, None]) / sds[rows, None]) ** 2
-            for option in range(log_curves.shape[1]):
-                log_joint += (chosen[rows] == option) @ log_curves[:, option]
-            posterior = np.exp(log_joint - log_joint.max(axis=1, keepdims=True))
-            posterior /= posterior.sum(axis=1, keepdims=True)
+            log_priors = -0.5 * ((self.theta - means[rows, None]) / sds[rows, None]) ** 2
+            posterior = posteriors(chosen[rows], log_curves, log_priors)
             sums[:, rows] = np.reshape([posterior, posterior * self.theta], (2, len(posterior), -1, _BAND)).sum(axis=-1)
         return Bands(responses, chosen, *sums)

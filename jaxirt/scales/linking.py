@@ -151,7 +151,10 @@ def _least(residuals: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]
         fits.append(least_squares(residuals, [sign, 0], "3-point", bounds, ftol=1e-14, xtol=1e-12, gtol=1e-14))
     best = fits[int(fits[1].cost < fits[0].cost - 1e-12)]
     if not best.success or best.active_mask.any() or np.linalg.matrix_rank(best.jac, 1e-6) < 2:
-        raise DataError("No line puts the common items' curves together. Check their names and keys, or choose items=.")
+        raise DataError(
+            "No line puts the common items' curves together. Check their names and keys, or choose items=. "
+            "A table of parameters on a scale such as 500 and 100 needs its 'mean' and 'variance' rows."
+        )
     return best.x[0], best.x[1]
 
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..data.labels import identity, is_number
+from ..design import Design
 from ..errors import DataError, announce, listing
 from ..results.calibration import Calibration
 from .ability import normal_grid, one_factor, standard_normal_of
@@ -34,6 +36,7 @@ def sum_scores(calibration: Calibration, *, group: str | None = None) -> "pd.Dat
     """For each sum score on the whole test: the EAP `theta`, its `se`, and the score's `probability`.
 
     A right answer counts 1, and an ordered item's options count 0, 1, 2, ... whatever their labels.
+    If those are consecutive numbers with another sum, such as 1 to 5, `raw_sum` gives it.
 
     Args:
         calibration: with one factor.
@@ -63,4 +66,16 @@ def sum_scores(calibration: Calibration, *, group: str | None = None) -> "pd.Dat
     with np.errstate(invalid="ignore"):  # a score that cannot occur
         centre, spread = first / mass, np.sqrt(second / mass - (first / mass) ** 2)
     columns = {"theta": scale.mean + scale.sd * centre, "se": scale.sd * spread, "probability": mass}
-    return pd.DataFrame(columns).rename_axis("score")
+    return pd.DataFrame(_raw_sums(design, active, np.arange(len(mass))) | columns).rename_axis("score")
+
+
+def _raw_sums(design: Design, active: np.ndarray, scores: np.ndarray) -> dict[str, np.ndarray]:
+    """The sum of the labels themselves as a column, if each score settles it and it is not the score."""
+    labels = list(compress(design.labels, active))
+    if design.keyed or not all(is_number(name) for own in labels for name in own):
+        return {}
+    numbers = [[float(identity(name)) for name in own] for own in labels]
+    steps, first = {step for own in numbers for step in np.diff(own)}, sum(own[0] for own in numbers)
+    if steps not in ({1}, {-1}) or first % 1 or (first, steps) == (0, {1}):
+        return {}
+    return {"raw_sum": int(first) + int(steps.pop()) * scores}

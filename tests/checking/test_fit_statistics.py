@@ -11,7 +11,9 @@ from scipy import stats
 import jaxirt
 from jaxirt.checking import ability_grid, item_fit, model_fit, observed
 from jaxirt.checking.merging import merged
+from jaxirt.encoding import fingerprint
 from jaxirt.results import table
+from jaxirt.results.posterior import Posterior
 
 ITEMS = list("abcdef")
 SIZES = [2, 2, 3, 4, 3, 4]
@@ -259,9 +261,28 @@ def test_only_the_fitted_responses_cost_degrees_of_freedom(lsat7, tmp_path):
     lsat7.save(tmp_path / "fit.json")
     again = jaxirt.item_fit(jaxirt.load(tmp_path / "fit.json"), data.iloc[::-1, ::-1])
     pd.testing.assert_frame_equal(again, jaxirt.item_fit(lsat7))
+    assert list(jaxirt.item_fit(lsat7, data.iloc[:, 1:])["df"]) == [0, 1, 1, 1, 1]
     with pytest.warns(jaxirt.Notice, match="not the responses that were fitted"):
-        part = jaxirt.item_fit(lsat7, data.iloc[:, 1:])
+        part = jaxirt.item_fit(lsat7, data.iloc[1:, 1:])
     assert list(part["df"]) == [0, 3, 3, 3, 3] and np.isnan(part["p_value"].iloc[0])
+
+
+def test_a_saved_posterior_knows_its_responses_by_more_than_their_number(lsat7):
+    data, columns = lsat7.responses.to_frame(), lsat7.columns
+    saved = Posterior(
+        design=lsat7.design,
+        columns=columns,
+        draws=columns["estimate"][None, None],
+        ability_moments=np.ones((2, 1000, 1)),
+        persons=data.index,
+        statistics={},
+        **{"n_persons": 1000, "sampler": "", "priors": "", "seed": 0, "warmup": 0, "thin": 1},
+    )
+    saved.run["responses"] = fingerprint(lsat7.design, lsat7.responses)
+    assert list(jaxirt.item_fit(saved, data)["df"]) == [2] * 5
+    data.iloc[0, 0] = 1 - data.iloc[0, 0]
+    with pytest.warns(jaxirt.Notice, match="not the responses that were fitted"):
+        assert list(jaxirt.item_fit(saved, data)["df"]) == [4] * 5
 
 
 def test_refusals(mixed, scores, bock, monkeypatch):

@@ -1,6 +1,7 @@
 """Classical statistics, distractors and DIF. R mirt's figures come from experiments/agreement_items.py."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from scipy import sparse, stats
 import jaxirt
 from jaxirt import DataError, Notice
 from jaxirt.checking import classical
-from jaxirt.checking.dif import adjusted
+from jaxirt.checking.corrections import adjusted
 from jaxirt.checking.distractors import _likely_keys
 
 MODELS = dict(zip("abcdefgh", ["2pl", "2pl", "2pl", "gpcm", "2pl", "gpcm", "gpcm", "gpcm"], strict=True))
@@ -96,6 +97,15 @@ def test_scores_come_from_the_key_the_order_or_evenly_spaced_numbers(frame):
         jaxirt.item_statistics(frame, "nrm")
 
 
+def test_a_result_stands_for_its_responses(lsat7, bock):
+    pd.testing.assert_frame_equal(jaxirt.item_statistics(lsat7), jaxirt.item_statistics("lsat7"))
+    no_fit = replace(jaxirt.from_parameters(bock.parameters, "nrm"), responses=bock.responses)
+    pd.testing.assert_frame_equal(jaxirt.distractors(no_fit), jaxirt.distractors(bock))
+    for check, saved in product((jaxirt.item_statistics, jaxirt.distractors), (lsat7, bock)):
+        with pytest.raises(DataError, match="in its place"):
+            check(replace(saved, responses=None))
+
+
 def test_distractors_against_scores_from_the_other_items(bock):
     table, answers = jaxirt.distractors(bock), bock.responses.to_frame()
     own = table[table["item"] == "Item.2"]
@@ -153,7 +163,6 @@ def test_options_and_items_that_a_group_never_has(frame):
     assert curves.of("h")["1"].iloc[[0, -1]].tolist() == pytest.approx([1, 2], abs=0.05)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("model", "df"), [("1pl", 2), ("3pl", 4), ("normal-ogive", 4), ("grm", 8), ("nrm", 12)])
 def test_every_family_in_three_groups(model, df):
     rng, group = np.random.default_rng(2), np.arange(3000) % 3

@@ -89,6 +89,15 @@ def test_options_have_a_curve_each(bock):
         assert_allclose(sum(line.get_ydata() for line in lines), 1)
 
 
+def test_labels_say_which_key_the_line_and_the_points_follow(lsat7):
+    def legend(calibration, data):
+        return [label.get_text() for label in jaxirt.plot_items(calibration, data).axes[0].get_legend().get_texts()]
+
+    assert legend(lsat7, jaxirt.read("lsat7", key="01111")) == ["1 (fitted key)", "0 (new key)"]
+    raw = lsat7.responses.to_frame() * 3 + np.arange(1000)[:, None] % 2 * (lsat7.responses.codes == 0)
+    assert legend(lsat7, jaxirt.read(raw, key=3)) == ["3 (key)", "0", "1"]
+
+
 def test_refusals(lsat7):
     two = jaxirt.from_parameters({"slope_a": [1, 1], "slope_b": [0.5, 1], "intercept": [0, 0]})
     for call, message in [

@@ -138,6 +138,64 @@ def test_refused_checks_give_their_reasons(lsat7, monkeypatch, no_pictures):
     assert "Call jaxirt.q3 itself" in report.refused["q3"] and report.refused["q3"] in Parsed(report.html).text
 
 
+def unchecked(calibration, data, **results):
+    """The findings, from these results alone."""
+    outcomes = {name: evidence.Outcome(value) for name, value in results.items()}
+    return findings(evidence.Evidence(calibration, jaxirt.read(data), outcomes))
+
+
+@pytest.mark.parametrize("order", [["3", "2", "1"], ["never", "at times", "often"], ["1", "2", "9"]])
+def test_options_count_in_the_order_of_the_calibration(order):
+    table = {"item": list("aabb"), "category": order[1:] * 2, "slope": 1, "intercept": [1, -1] * 2}
+    design = jaxirt.from_parameters(table, "grm", order=order).design
+    data = jaxirt.read(pd.DataFrame({"a": [*order, order[2]], "b": [*order, order[0]]}))
+    assert jaxirt.item_statistics(evidence._as_calibrated(design, data), "grm")["mean"].tolist() == [1.25, 0.75]
+
+
+def test_a_refusal_holds_no_id(lsat7, monkeypatch, no_pictures):
+    def refuse(data, _):
+        raise jaxirt.DataError(data.locate(0, 0))
+
+    monkeypatch.setattr(jaxirt, "item_statistics", refuse)
+    report = jaxirt.report(lsat7, lsat7.responses.to_frame().rename(index="student-{}".format))
+    assert "row 0" in report.refused["item_statistics"] and "student-" not in report.html
+
+
+def test_the_page_says_how_answers_count_and_for_which_group(notebook):
+    text = Parsed(notebook["final"].html).text
+    assert text.count("A right answer counts 1") == 2 and text.count("for the reference group, 'north'") == 2
+
+
+def test_a_changed_key_is_serious(notebook):
+    found = unchecked(notebook["first"], notebook["data"])
+    assert found.loc[0, ["severity", "kind", "item"]].tolist() == ["serious", "key has changed", "q4"]
+    assert "Fit again" in found["detail"][0] and (found["kind"] == "key has changed").sum() == 1
+
+
+def test_not_converged_outlasts_linking_and_saving(lsat7, tmp_path):
+    linked = jaxirt.link(replace(lsat7, converged=False, notices=("Not converged: the search stopped.",)), lsat7)
+    linked.save(tmp_path / "linked.json")
+    for calibration in (linked, jaxirt.load(tmp_path / "linked.json")):
+        assert unchecked(calibration, "lsat7")["kind"].tolist() == ["not converged"]
+
+
+def test_a_flat_item_tells_little_and_a_steep_one_out_of_reach_does_not(lsat7):
+    """The first two are Item.11 and Item.12 of SAT12."""
+    table = {"item": lsat7.design.items, "slope": [1.73, 0.16, 2, 1, 0.5], "intercept": [5.25, -0.35, -7, 0, 0]}
+    found = unchecked(jaxirt.from_parameters(table), "lsat7").set_index("item")
+    extreme = "very easy or very hard"
+    assert found["kind"].to_dict() == {"Item.1": extreme, "Item.2": "tells little", "Item.3": extreme}
+    assert "very easy" in found["detail"]["Item.1"] and "very hard" in found["detail"]["Item.3"]
+    assert f"{0.16**2 / 4:.3f}" in found["detail"]["Item.2"]
+
+
+def test_findings_leave_out_what_has_no_value(lsat7):
+    whole = pd.Series({"m2": 200, "df": 1, "p_value": 0, "rmsea": 0.4, "srmsr": np.nan})
+    scan = pd.DataFrame({"flagged": True, "unsigned_effect": 0.2, "favours": None, "p_adjusted": 0}, ["Item.1"])
+    groups, misfit = unchecked(lsat7, "lsat7", model_fit=whole, dif=scan)["detail"]
+    assert "20% of answers" in groups and "None" not in groups and "RMSEA 0.400. " in misfit
+
+
 def test_a_long_table_keeps_its_marked_rows():
     text = Parsed(markup.table(pd.DataFrame({"item": [f"<{n}>" for n in range(3000)]}), np.arange(3000) == 2999)).text
     assert "<2999>" in text and "<999>" not in text and "1,000 of 3,000" in text

@@ -80,7 +80,7 @@ def test_refusals(lsat7, bock):
         "items=: 'z'": lambda: jaxirt.link(bank(MIXED), bank(MIXED), items=["a", "z"]),
         "options or the key": lambda: jaxirt.link(lsat7, bock),
         "haebara": lambda: jaxirt.link(bock, bock),
-        "No line": lambda: jaxirt.link(flat, flat),
+        "No line.*'mean' and 'variance' rows": lambda: jaxirt.link(flat, flat),
         "base=": lambda: jaxirt.link(lsat7, lsat7.parameters),
     }.items():
         with pytest.raises(jaxirt.DataError, match=message):

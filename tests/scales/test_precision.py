@@ -9,7 +9,7 @@ from banks import MIXED, bank
 from numpy.testing import assert_allclose
 
 import jaxirt
-from jaxirt.scales.sum_scores import lord_wingersky
+from jaxirt.scales.sum_scores import _raw_sums, lord_wingersky
 
 
 def population(mean, variance, group=None):
@@ -33,6 +33,15 @@ def test_a_mixed_test_matches_mirt():
     table, expected = jaxirt.sum_scores(mixed), [[-1.448844, 0.700188], [0.033549, 0.636782], [1.5676, 0.69889]]
     assert_allclose(table.loc[[0, 4, 8], ["theta", "se"]], expected, atol=1e-6)
     assert table["probability"].sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("labels", "raw"), [("123", [2, 3, 4, 5, 6]), ("321", [6, 5, 4, 3, 2]), ("012", []), ("124", [])]
+)
+def test_consecutive_labels_have_a_raw_sum(labels, raw):
+    table = {"item": list("aabb"), "category": list(labels[1:]) * 2, "slope": 1, "intercept": [1, -1] * 2}
+    design = jaxirt.from_parameters(table, "grm", order=list(labels)).design
+    assert list(_raw_sums(design, np.ones(2, bool), np.arange(5)).get("raw_sum", [])) == raw
 
 
 def test_a_group_on_a_reporting_scale():
