@@ -12,9 +12,9 @@ from .data.responses import Responses
 from .design import Design
 from .encoding import check_labels
 from .errors import DataError, listing
+from .importing import calibration_from
 from .numerics.correlation import reversals
 from .results import table
-from .results.calibration import Calibration
 
 
 class Anchors(NamedTuple):
@@ -42,7 +42,7 @@ class Anchors(NamedTuple):
 
 def anchored(design: Design, responses: Responses, given: Any) -> tuple[Design, Anchors]:
     """The design with the anchors' own options, whether or not anyone here chose them."""
-    bank = _calibration(design, responses, given)
+    bank = calibration_from("anchors", given, design, responses.order)
     theirs = {item: place for place, item in enumerate(bank.design.items) if bank.arrays.active[place]}
     fixed = np.array([item in theirs for item in design.items]) & responses.counts.any(axis=1)
     if not fixed.any():
@@ -70,12 +70,6 @@ def anchored(design: Design, responses: Responses, given: Any) -> tuple[Design, 
     if not (held := design.loads[fixed].any(axis=0)).all():
         raise DataError(f"anchors= has no item on {listing(compress(design.factors, ~held))}, so no scale for it.")
     return design, Anchors(fixed, design.layout.coefficients(reported) * fixed[:, None, None])
-
-
-def _calibration(design: Design, responses: Responses, given: Any) -> Calibration:
-    from .importing import calibration_from
-
-    return calibration_from("anchors", given, design.model_argument, responses.order or None)
 
 
 def _check_key(item: str, ours: str, theirs: str) -> None:

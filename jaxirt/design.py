@@ -8,7 +8,8 @@ from itertools import compress
 import numpy as np
 
 from .core.layout import Layout, layout_of
-from .data.labels import as_list, identity, in_order, is_number, text
+from .data.labels import as_list, identity, in_order, text
+from .data.ordering import ranks_of
 from .data.responses import Responses
 from .errors import DataError, choice, listing, whole_number
 from .families import FAMILIES, Family
@@ -20,7 +21,6 @@ _WRONG_AND_RIGHT = (
     *[("0", "1"), ("1", "2"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("f", "t")],
     *[("incorrect", "correct"), ("wrong", "right"), ("wrong", "correct"), ("fail", "pass")],
 )
-_MISSING_CODES = {9, 77, 88, 97, 98, 99, 997, 998, 999, 9999, -1, -7, -8, -9, -77, -88, -98, -99, -999, -9999}
 
 Names = tuple[str, ...]
 
@@ -129,7 +129,11 @@ def design_for(data: Responses, model: object, factors: object) -> Design:
             f"{data.source}: column {listing(crowded)} has more than {MAX_OPTIONS} options. "
             "If it is not an item, set it aside with id= or items=."
         )
-    correct, keyed = None, data.key is not None and not ordered.all()
+    correct, keyed = None, data.key is not None
+    if keyed and ordered.all():
+        raise DataError(
+            "key= has no meaning for 'grm' and 'gpcm' items. Leave it out, or score by it with model='2pl'."
+        )
     if keyed:
         correct = _checked_key(data, ~ordered)
     elif binary.any():
@@ -137,7 +141,7 @@ def design_for(data: Responses, model: object, factors: object) -> Design:
         seen = [pair if two else own for own, two in zip(seen, binary.tolist(), strict=True)]
         correct = tuple([pair[1] if two else "" for two in binary.tolist()])
     if ordered.any():
-        ranks = _ranks(data, ordered)
+        ranks = ranks_of(data, ordered)
         seen = [tuple(sorted(own, key=ranks.__getitem__)) if on else own for own, on in zip(seen, ordered, strict=True)]
     names, loads = _factors(data.items, factors)
     design = Design(named, data.items, tuple(seen), correct, names, loads, keyed)
@@ -153,7 +157,7 @@ def _levels(name: str, values: np.ndarray) -> Names:
     if values.dtype != object:
         return ()
     if len(levels := tuple(in_order(set(values)))) < 2:
-        raise DataError(f"covariates=: {name!r} is the same for everyone. Drop it.")
+        raise DataError(f"covariates=: {name!r} never varies. Drop it.")
     return levels
 
 
@@ -168,40 +172,6 @@ def _checked_key(data: Responses, needed: np.ndarray) -> Names:
     if set(map(identity, used)).isdisjoint(map(identity, given)):
         raise DataError(f"key= uses {listing(in_order(given))}, but {data.source} holds only {listing(used)}.")
     return tuple(label if on else "" for label, on in zip(data.key, needed, strict=True))
-
-
-def _first_place(data: Responses, among: np.ndarray, name: str) -> str:
-    code = data.labels.index(name)
-    return data.locate(int(np.argmax(among & (data.counts[:, code] > 0))), code)
-
-
-def _ranks(data: Responses, among: np.ndarray) -> dict[str, float]:
-    """Of the labels on ordered items. The order of words is never guessed, nor is a likely missing code taken."""
-    used, listed = list(compress(data.labels, data.counts[among].sum(axis=0))), list(map(identity, data.order))
-    if set(map(identity, used)) <= set(listed):
-        return {name: listed.index(identity(name)) for name in used}
-    words = [name for name in used if not is_number(name) and identity(name) not in listed]
-    mingled = (data.counts[among] > 0) @ np.array([[identity(name) in listed for name in data.labels]]).T
-    strays = [
-        name
-        for name in used
-        if identity(name) not in listed and data.counts[among][mingled[:, 0], data.labels.index(name)].any()
-    ]
-    if unplaced := words or strays:
-        raise DataError(
-            f"{_first_place(data, among, unplaced[0])}: the place of {unplaced[0]!r} among the ordered options is not "
-            f"known. List {listing(used)} from lowest to highest with order=, or declare a missing code with missing=."
-        )
-    values = {name: float(identity(name)) for name in used if identity(name) not in listed}
-    usual = sorted(value for value in values.values() if value not in _MISSING_CODES)
-    for name, value in values.items():
-        run = len(usual) > 1 and usual[0] in (0, 1) and set(np.diff(usual)) == {1}
-        if run and value in _MISSING_CODES and value != usual[-1] + 1 and (value, usual) != (-1, [0, 1]):
-            raise DataError(
-                f"{_first_place(data, among, name)}: the code {name!r} is apart from {usual[0]:g} to {usual[-1]:g}. "
-                f"If it means no answer, pass missing=[{name!r}]. If it is an option, list them all with order=."
-            )
-    return {name: values[name] if name in values else listed.index(identity(name)) for name in used}
 
 
 def _binary_pair(data: Responses, among: np.ndarray) -> Names:
@@ -220,7 +190,7 @@ def _binary_pair(data: Responses, among: np.ndarray) -> Names:
         )
     stray = shown[max(strays, key=totals.__getitem__)]
     raise DataError(
-        f"{_first_place(data, among, stray)}: the code {stray!r} is among the binary codes "
+        f"{data.first_place(among, stray)}: the code {stray!r} is among the binary codes "
         f"{listing(shown[s] for s in known[0])}. If it means no answer, pass "
         f"missing=[{listing(shown[same] for same in strays)}]. If the codes are options, give key= or use model='nrm' "
         "or 'grm'. If the column is not an item, set it aside with id= or items=."

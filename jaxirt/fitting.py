@@ -160,9 +160,10 @@ def fitted(
         start = design.layout.start(np.zeros((*prepared.guide.shape, len(to_standard))), prepared.shares)
         start[..., :-1] = 0.5 * given.positive
         starts = [(model, np.where(model.free, start, 0).ravel())]
-    watched = np.append(
-        prepared.active & ~prepared.fixed & (given.slope is None), model.correlated or bool(model.population)
-    )
+    unbounded = np.full(len(design.items), given.slope is None)
+    if model.guessing is not None and given.intercept is None:  # below its guessing, an item has no finite intercept
+        unbounded |= model.guessing.any(axis=1)
+    watched = np.append(prepared.active & ~prepared.fixed & unbounded, model.correlated or bool(model.population))
     long = abilities is None and not anchors and _is_long(responses)
     problems = [
         (Problem(each, arrays, None, given, np.zeros_like(watched), watched, x if long else None), x)

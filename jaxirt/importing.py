@@ -16,11 +16,10 @@ from .families import FAMILIES
 from .results import saving, table
 from .results.calibration import Calibration
 from .results.fit import Fit
-from .results.posterior import Posterior
 
 _OF_ITEMS, _OF_SCALE = (
     ("slope", "intercept", "guessing", "difficulty"),
-    ("correlation", "mean", "variance", "coefficient"),
+    ("correlation", "mean", "variance", "coefficient", "centre"),
 )
 _SYNONYMS = {"": "item", "unnamed: 0": "item", "c": "guessing", "g": "guessing"}
 _WIDE = re.compile("slope|slope_(?!se$).+|intercept|difficulty|guessing")
@@ -38,6 +37,8 @@ def load(path: str | os.PathLike) -> Any:
 
         if path.is_dir() or (path.parent / folder.BATCHES).is_dir():
             return folder.opened(path if path.is_dir() else path.parent)
+    from .results.posterior import Posterior  # and with it the samplers, which a table of anchors does not need
+
     kinds = {kind.__name__.lower(): kind for kind in (Calibration, Fit, Posterior)}
     with saving.opened(path) as document:
         if document["kind"] == "batch":
@@ -60,7 +61,10 @@ def from_parameters(table: Any, model: str | dict[Any, str] = "2pl", *, order: A
     An ordered item's lowest option has no row. It is the whole number below the next, or the label before it in
     `order`, which runs from lowest to highest.
     """
-    records = _records(table)
+    return _from_records(_records(table), model, order)
+
+
+def _from_records(records: list[dict[str, Any]], model: Any, order: Any) -> Calibration:
     items = tuple(dict.fromkeys(name for record in records if (name := text(record["item"])) not in ("", "NA")))
     if not items:
         raise DataError("table= has no items.")
@@ -70,12 +74,17 @@ def from_parameters(table: Any, model: str | dict[Any, str] = "2pl", *, order: A
     return _calibration(_design(named, models, values, list(map(label, as_list(order)))), values)
 
 
-def calibration_from(argument: str, given: Any, model: Any, order: Any) -> Calibration:
-    """An argument that is a calibration, the path of a saved one, or a table for this model."""
+def calibration_from(argument: str, given: Any, design: Design, order: Any) -> Calibration:
+    """An argument that is a calibration, the path of a saved one, or a table, of which the design's items are read."""
     if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".json":
         given = load(given)
+    if isinstance(given, Calibration):
+        return given
     try:
-        return given if isinstance(given, Calibration) else from_parameters(given, model, order=order)
+        wanted = set(design.items)
+        if not (records := [record for record in _records(given) if text(record["item"]) in wanted]):
+            raise DataError(f"table= has none of the items {listing(design.items)}.")
+        return _from_records(records, design.model_argument, order)
     except DataError as error:
         raise DataError(str(error).replace("table=", f"{argument}=")) from None
 
@@ -150,8 +159,10 @@ def _values(records: list[dict[str, Any]], models: dict[str, str]) -> dict[Row, 
     return {(*row[:3], None, row[4]): value for row, value in values.items()} if len(factors) == 1 else values
 
 
-def _options(item: str, model: str, categories: set[str], order: list[str]) -> tuple[str, ...]:
+def _options(item: str, model: str, categories: set[str], order: list[str], estimated: bool) -> tuple[str, ...]:
     family = FAMILIES[model]
+    if not (estimated or family.binary) and len(categories) < 2:
+        return tuple(categories)
     if family.binary == bool(categories):
         raise DataError(
             f"table= has {'' if categories else 'no '}categories for {item!r}, which does not suit model={model!r}."
@@ -190,11 +201,12 @@ def _design(model: str | tuple[str, ...], models: dict[str, str], values: dict[R
     if len(factors) > 1 and None in factors:
         raise DataError("table=: with several factors, every slope must name its factor.")
     loads[~loads.any(axis=1), 0] = True  # so that the missing slope is reported by name
+    estimated = {row[1] for row, value in values.items() if np.isfinite(value)}
     kinds, binary = {row[0] for row in values}, [FAMILIES[name].binary for name in models.values()]
     return Design(
         model,
         tuple(options),
-        tuple(_options(item, models[item], own, order) for item, own in options.items()),
+        tuple(_options(item, models[item], own, order, item in estimated) for item, own in options.items()),
         tuple("1" * each for each in binary) if any(binary) else None,
         tuple(factor or "F1" for factor in factors),
         loads,
@@ -215,7 +227,9 @@ def _calibration(design: Design, values: dict[Row, float]) -> Calibration:
         )
         implied = None if difficulty is None or slope is None or not np.isfinite(difficulty) else -slope * difficulty
         mirrored = (name, None, None, ":".join(reversed((factor or "").split(":"))), group)
-        default = {"intercept": implied, "difficulty": np.nan, "mean": 0, "variance": 1, **rasch}.get(name or "")
+        default = {"intercept": implied, "difficulty": np.nan, "mean": 0, "centre": 0, "variance": 1, **rasch}.get(
+            name or ""
+        )
         value = left.pop(row, left.pop(mirrored, None) if name == "correlation" else default)
         if value is None:
             raise DataError(f"table= has no {table.row_name(row)}.")

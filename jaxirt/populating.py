@@ -57,7 +57,7 @@ def person_priors(design: Design, scale: Scale, responses: Responses) -> tuple[n
     codes = group_codes(design, responses)
     means = np.array([each.mean for each in scale.groups])[codes]
     if design.covariates:
-        means += covariate_values(design, responses) @ scale.coefficients
+        means += (covariate_values(design, responses) - scale.centres) @ scale.coefficients
     roots = np.array([each.root * (each.sd / scale.sd)[:, None] for each in scale.groups])
     return (means - scale.mean) / scale.sd, roots[codes]
 
@@ -72,11 +72,14 @@ def population_for(design: Design, responses: Responses, present: np.ndarray, an
     )
     sizes = np.bincount(codes, weight, max(len(design.groups), 1))
     if not sizes.all():
-        raise DataError(f"group=: nobody in {listing(compress(design.groups, sizes == 0))} answered. Leave them out.")
-    centre = np.average(values, axis=0, weights=weight * (codes == 0))
-    if (constant := np.ptp(values[present], axis=0) == 0).any():
-        raise DataError(f"covariates=: {listing(compress(design.terms, constant))} is the same for everyone. Drop it.")
-    unit = values[present].std(axis=0)
+        empty = listing(compress(design.groups, sizes == 0))
+        raise DataError(f"group=: nobody in {empty} has an answer that counts, or a weight above 0. Leave them out.")
+    lowest, highest = values[present].min(axis=0), values[present].max(axis=0)
+    if (lowest == highest).any():
+        raise DataError(f"covariates=: {listing(compress(design.terms, lowest == highest))} never varies. Drop it.")
+    two = ((values == lowest) | (values == highest))[present].all(axis=0)  # its coefficient is a difference of means
+    centre = np.where(two, lowest, np.average(values, axis=0, weights=weight * (codes == 0)))
+    unit = np.where(two, highest - lowest, values[present].std(axis=0))
     values = (values - centre) / unit * present[:, None]
 
     by_group = np.array([np.bincount(codes, weight * column, len(sizes)) for column in values.T]).reshape(
@@ -89,7 +92,7 @@ def population_for(design: Design, responses: Responses, present: np.ndarray, an
     free = np.append(
         np.append(linear, linear[: len(sizes)]).repeat(m), np.ones((len(sizes) - 1) * m * (m - 1) // 2, bool)
     )
-    return Population(free, Background(codes, values), sizes, spread, -centre / unit, unit)
+    return Population(free, Background(codes, values), sizes, spread, centre, unit)
 
 
 def _check_rank(design: Design, within: np.ndarray, total: float) -> None:

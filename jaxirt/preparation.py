@@ -16,6 +16,7 @@ from .data.responses import Responses
 from .design import Design
 from .encoding import NEVER, encoded, option_codes
 from .errors import DataError, listing
+from .families import Logistic
 from .identification import check_identified, check_linked
 from .numerics import correlation
 from .numerics.lockstep import fetched, placed
@@ -145,6 +146,11 @@ def prepare(
 
     correlated = design.correlated and not design.own_scale
     model = layout.model(design.loads, active, fixed, correlated=correlated, bifactor=design.bifactor)
+    if active.sum() < 5 and not design.own_scale and model.free.sum() >= options[active].sum(axis=1).prod():
+        raise DataError(
+            f"Too few items to identify the model: {model.free.sum()} parameters need more answer patterns."
+        )
+    notices += _skipped(design, responses, codes)
     if design.populated or fixed.any():
         population = population_for(design, responses, present, bool(fixed.any()))
         check_linked(design, np.asarray(population.persons.groups), active, answered, fixed)
@@ -163,6 +169,17 @@ def prepare(
     return Prepared(
         design, model, data, sample, n_answers, n_persons, shares, guide, direction, notices, fixed, weights
     )
+
+
+def _skipped(design: Design, responses: Responses, codes: np.ndarray) -> list[str]:
+    """A notice that names the partial credit items on which nobody chose an inner option that other items have."""
+    counted = [own for family, _, own in design.layout.kinds if family.ordered and isinstance(family, Logistic)]
+    if not counted:
+        return []
+    items, places = np.concatenate(counted), responses.counts[design.layout.ordered].any(axis=0).cumsum()
+    gaps = (np.abs(np.diff(places[np.maximum(codes[items], 0)])) > 1) & (codes[items, 1:] >= 0)
+    names = [design.items[item] for item in np.sort(items[gaps.any(axis=1)])]
+    return [f"Nobody chose an inner option, so those above it score one less: {listing(names)}."] if names else []
 
 
 def option_scores(design: Design, counts: np.ndarray) -> tuple[np.ndarray, str]:
@@ -192,5 +209,17 @@ def reversed_items(prepared: Prepared, reported: np.ndarray) -> list[str]:
     if nominal.any():  # the keyed option's, as they sum to zero
         guide = prepared.guide[:, : slopes.shape[1] - 1]
         own = np.where(nominal, design.keyed * (slopes[:, 1 : 1 + guide.shape[1]] * guide).sum(axis=1), own)
+    if design.layout.shared.any():  # a common slope cannot turn for one item
+        own = np.where(design.layout.shared, _rest_covariances(prepared), own)
     falling = list(compress(design.items, own < 0))
     return [f"Negative slope, so check the key or the coding: {listing(falling, 40)}."] if falling else []
+
+
+def _rest_covariances(prepared: Prepared) -> np.ndarray:
+    """(I,) of each item's score with that on the other items of its factors, in a sample of the persons."""
+    data, guide, loads = prepared.sample, prepared.guide, 1.0 * prepared.design.loads
+    rows = sampled_rows(min(sample_size(guide.size, complete=False), len(data.weight)), len(data.weight))
+    answered = np.asarray(data.weight)[rows, None] if data.answered is None else np.asarray(data.answered)[rows]
+    scores = (np.asarray(data.chosen)[rows].reshape(-1, *guide.shape) * guide).sum(axis=2)
+    centred = scores - answered * (prepared.shares[:, 1:] * guide).sum(axis=1)
+    return ((centred.T @ (centred @ loads) - (centred**2).sum(axis=0)[:, None]) * loads).sum(axis=1)

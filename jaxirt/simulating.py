@@ -88,7 +88,10 @@ def labelled(design: Design, chosen: np.ndarray, active: np.ndarray, abilities: 
         else np.take(lookup, chosen + lookup.shape[1] * np.arange(len(lookup)))
     )
     codes[:, ~active] = MISSING
-    key, abilities = design.correct if design.keyed else None, abilities[:, 0] if abilities.shape[1] == 1 else abilities
+    key, abilities = (
+        design.correct if design.keyed and any(design.correct or ()) else None,
+        abilities[:, 0] if abilities.shape[1] == 1 else abilities,
+    )
     groups, order = _turns(design, len(codes)), _order(design)
     return Responses(codes, labels, design.items, source, key=key, abilities=abilities, groups=groups, order=order)
 

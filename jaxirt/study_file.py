@@ -71,7 +71,7 @@ def _one_truth(value: Any, folder: Path) -> Any:
     given: dict[str, Any] = dict(value) if isinstance(value, dict) else {"file": _text("truth", value)}
     if "file" in given:
         _check_keys(given, ["file", "model"], " of a truth that has a file")
-        return options.calibration(_beside(folder, "file", given["file"]), given.get("model", "2pl"))
+        return options.calibration(_beside(folder, "file", given["file"]), (str(given.get("model", "2pl")),), ())
     _check_keys(given, ["file", *inspect.signature(random_items).parameters, "redraw", "items_seed"], " of [truth]")
     if given.get("redraw") and "items_seed" in given:
         raise DataError("items_seed has no use with redraw = true, where the study's seed draws the items.")

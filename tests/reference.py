@@ -53,11 +53,9 @@ def of_models(n_persons, models, seed=0, missing=0.0, abilities=None):
     return frame(np.where(generator.random((n_persons, len(models))) < missing, np.nan, np.column_stack(columns)))
 
 
-def assert_maximum(fit, brute, log_prior=lambda _: 0, directions=None, weights=None):
+def assert_maximum(fit, brute, log_prior=lambda _: 0, weights=None):
     """The fit is where the brute-force gradient vanishes, and has the standard errors of the brute-force Hessian."""
     weights = np.ones(len(brute.responses)) if weights is None else weights / weights.mean()
-    if directions is not None:
-        brute.directions = lambda: directions
     gradient, hessian = brute.derivatives(lambda at: weights @ brute.by_person(at) + log_prior(at))
     basis, covariance = brute.directions(), np.linalg.inv(-hessian)
     assert fit.converged and fit.n_parameters == len(gradient) and gradient @ covariance @ gradient < 1e-4
@@ -132,10 +130,10 @@ class Brute:
 
     def prior(self, estimate, own):
         """(persons or 1, nodes), as if all were in one group."""
-        m = len(self.factors)
+        m, centres = len(self.factors), dict(self.rows.query("parameter == 'centre'")[["category", "estimate"]].values)
         between, mean, sd = np.eye(m), np.zeros((len(self.responses) if self.covariates else 1, m)), np.ones(m)
         for (parameter, item, term, factor, group), value in zip(self.labels, estimate, strict=True):
-            if item is not None or group not in (None, own):
+            if item is not None or group not in (None, own) or parameter == "centre":
                 continue
             if parameter == "correlation":
                 k, j = map(self.factors.index, factor.split(":"))
@@ -143,7 +141,7 @@ class Brute:
             elif parameter == "variance":
                 sd[self.factors.index(factor)] = value**0.5
             else:
-                mean[:, self.factors.index(factor)] += value * (self.covariates[term] if term else 1)
+                mean[:, self.factors.index(factor)] += value * (self.covariates[term] - centres[term] if term else 1)
         z = (self.nodes - mean[:, None]) / sd
         return log_softmax(-(z @ np.linalg.inv(between) * z).sum(axis=2) / 2, axis=1)
 

@@ -11,6 +11,7 @@ from jax.nn import log_sigmoid, sigmoid
 from numpy.testing import assert_allclose
 from reference import Brute, assert_maximum, of_models, values
 from scipy import stats
+from scipy.special import expit
 
 import jaxirt
 from jaxirt.design import design_for
@@ -148,6 +149,55 @@ def test_the_common_slope_matches_the_published_rasch_fit():
     assert fit.n_parameters == 6 and fit.log_likelihood == pytest.approx(-2466.938, abs=1e-3)
     assert_allclose(values(fit, "slope"), 0.7551, atol=1e-4)
     assert_allclose(values(fit, "slope", "se"), 0.0694, atol=1e-4)
+
+
+def test_a_reversed_item_is_named_although_its_slope_is_common():
+    responses = made("1pl")[0]
+    assert jaxirt.fit(responses.assign(q2=1 - responses["q2"]), "1pl").notices[-1].endswith("coding: 'q2'.")
+
+
+def test_an_item_below_chance_is_held_under_a_slope_prior():
+    responses = made("3pl")[0].assign(q5=1.0 * (np.random.default_rng(9).random(600) < 0.1))
+    fit = jaxirt.fit(responses, "3pl", priors=jaxirt.Priors(slope=jaxirt.LogNormal(0, 0.5)))
+    assert fit.converged and list(values(fit, "intercept", "status")) == ["ok"] * 4 + ["regularised"]
+    with pytest.raises(jaxirt.DataError, match="Too few items"):
+        jaxirt.fit(responses.iloc[:, :3], "3pl")
+
+
+def test_weighted_likelihood_scores_with_guessing_solve_warms_equation():
+    slopes, intercepts = 1.5 * np.array([1, 1.5, 2, 1.2, 1.8, 1.4]), 3 * np.array([0, 0.5, -0.5, 1, -1, 0])
+    answers = np.arange(64)[:, None] >> np.arange(6) & 1
+    bank = jaxirt.from_parameters({"slope": slopes, "intercept": intercepts, "guessing": 0.2}, "3pl")
+    known = expit(bank.score(answers, "wle")[["theta"]].to_numpy() * slopes + intercepts)
+    right, rate = 0.2 + 0.8 * known, 0.8 * slopes * known * (1 - known)
+    weight = rate / right / (1 - right)
+    correction = (weight * rate * slopes * (1 - 2 * known)).sum(axis=1) / (2 * (weight * rate).sum(axis=1))
+    assert_allclose(((answers - right) * weight).sum(axis=1) + correction, 0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("labels", "stray"),
+    [
+        *[([*range(11), 99], 99), ([1, 2, 3, 4, 5, 8, 9], 9), ([-2, -1, 1, 2, 3, 4, 5], -1), ([1, 2, 4, 5, 99], 99)],
+        *[(range(11), None), ([-2, -1, 1, 2], None), ([-1, 0, 1], None), (range(-3, 4), None), ([0, 50, 99], None)],
+    ],
+)
+def test_only_a_likely_missing_code_is_refused_among_ordered_options(labels, stray):
+    data = jaxirt.read(np.tile(labels, (3, 9)).T)
+    if stray is None:
+        assert design_for(data, "grm", 1).labels[0] == tuple(map(str, labels))
+    else:
+        with pytest.raises(jaxirt.DataError, match=rf"missing=\['{stray}'\]"):
+            design_for(data, "grm", 1)
+
+
+def test_idle_ordered_items_and_skipped_options_are_named_and_imported():
+    responses = made("gpcm")[0].replace({"q1": {1: 0}})
+    fit = jaxirt.fit(responses, "gpcm")
+    assert fit.notices == ("Nobody chose an inner option, so those above it score one less: 'q1'.",)
+    table = {"parameter": ["slope", "intercept"] * 2, "item": list("aabb"), "category": [None, "1", None, None]}
+    table |= {"estimate": [1, 0, np.nan, np.nan], "status": ["ok"] * 2 + ["not estimable"] * 2}
+    assert list(jaxirt.from_parameters(table, "grm").arrays.active) == [True, False]
 
 
 def test_ordered_labels_may_be_words_or_skip_values():

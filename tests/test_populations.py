@@ -47,11 +47,8 @@ def test_groups_covariates_and_weights_together_match_brute_force(model, method)
     data = jaxirt.read(responses, group=GROUPS, covariates={"age": age}, weights=weights)
     fit = jaxirt.fit(data, model, method=method)
     brute = Brute(fit.parameters, responses, 81, 12, model, GROUPS, {"age": age})
-    # The reference group's mean is 0 at its own mean age, so every intercept moves with the coefficient.
-    basis, means = brute.directions(), (brute.rows["parameter"] == "mean").to_numpy()
-    basis[means, -1] = -np.average(age, weights=weights * (GROUPS == "a"))
-    basis = basis[:, basis[means.argmax()] != 1]
-    assert_maximum(fit, brute, directions=basis, weights=weights)
+    assert_maximum(fit, brute, weights=weights)
+    assert values(fit, "centre") == pytest.approx(np.average(age, weights=weights * (GROUPS == "a")))
     assert_allclose(fit.score(data), np.hstack(brute.eap()), atol=1e-4)
     assert_allclose(jaxirt.from_parameters(fit.parameters, model).score(data), fit.score(data), atol=1e-5)
 
@@ -106,6 +103,13 @@ def test_far_groups_are_found_and_one_with_no_finite_maximum_is_held(grouped):
     assert np.isfinite(values(perfect, "mean", "se")[1:]).all() and "the distribution of ability" in str(perfect)
 
 
+def test_a_level_of_a_covariate_with_no_finite_maximum_is_held():
+    responses, _, weights = survey(["2pl"] * 5)
+    responses.iloc[:30], school = 1, np.where(np.arange(N) < 30, "z", "a")
+    fit = jaxirt.fit(jaxirt.read(responses, group=GROUPS, covariates={"school": school}, weights=weights))
+    assert fit.converged and values(fit, "coefficient", "status") == "regularised" and values(fit, "coefficient") < 8
+
+
 def test_plausible_values_and_simulation_follow_each_group(grouped):
     responses, fit = grouped
     data = jaxirt.read(responses.mask(np.outer(np.arange(N) < 3, [True] * 6)), group=GROUPS)
@@ -144,7 +148,7 @@ def test_what_cannot_be_estimated_is_refused(grouped):
     for arguments, message in [
         ({"source": apart, "group": GROUPS}, "no common item links 'c'"),
         ({"source": responses.mask(np.outer(GROUPS == "b", [True] * 6)), "group": GROUPS}, "nobody in 'b'"),
-        ({"source": responses, "covariates": {"x": 0 * age}}, "'x' is the same"),
+        ({"source": responses, "covariates": {"x": 0 * age}}, "'x' never varies"),
         ({"source": responses, "covariates": {"x": age, "y": age**2, "z": 2 * age}}, "'x', 'z' follow"),
         (
             {"source": responses, "covariates": {"x": GROUPS}, "group": GROUPS},

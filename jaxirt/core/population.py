@@ -1,6 +1,6 @@
 """Ability distributions that differ between persons: by group, and by regression on covariates.
 
-    theta_j ~ N(mean_group(j) + covariates_j @ coefficients, covariance_group(j))
+    theta_j ~ N(mean_group(j) + (covariates_j - centres) @ coefficients, covariance_group(j))
 
 All persons share one grid, which is placed to cover them, and each weights it by their own density. The log of that
 density is linear in the features (1, theta, theta theta'), so it costs one more small matrix product.
@@ -53,8 +53,8 @@ class Population(NamedTuple):
     persons: Background
     sizes: np.ndarray  # (G,) the weight of each group
     spread: np.ndarray  # (G + P, G + P) the inverse Gram matrix of the means that are free, and of the covariates
-    origin: np.ndarray  # (P,) the standardised value of a covariate that is 0
-    unit: np.ndarray  # (P,) its standard deviation
+    centre: np.ndarray  # (P,) what was subtracted from each covariate
+    unit: np.ndarray  # (P,) and what it was then divided by
 
     def split(self, values: Array, m: int) -> tuple[Array, Array, Array]:
         """The means with the coefficients (G + P, m), the log standard deviations (G, m), and the correlations."""
@@ -70,10 +70,12 @@ class Population(NamedTuple):
         return Normals(linear[: len(roots)], linear[len(roots) :], roots)
 
     def reported(self, normals: Normals) -> Array:
-        """Each group's correlations, means and variances, then the coefficients, for covariates in their own units."""
-        sds, means = normals.sds, normals.means + self.origin @ normals.coefficients
+        """Each group's correlations, means and variances, then the coefficients in their own units, and the centres."""
+        sds, means = normals.sds, normals.means
         between = (normals.covariances / sds[:, None] / sds[:, :, None])[:, *np.triu_indices(sds.shape[1], 1)]
-        return jnp.append(jnp.hstack([between, means, sds**2]), normals.coefficients / self.unit[:, None])
+        return jnp.append(
+            jnp.hstack([between, means, sds**2]), jnp.append(normals.coefficients / self.unit[:, None], self.centre)
+        )
 
     def step(self, normals: Normals, vector: Array) -> Array:
         """`vector` times roughly the inverse of the information that known abilities would give."""

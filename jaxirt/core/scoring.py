@@ -87,7 +87,11 @@ def mode(family: Family, method: str, items: Array, root: Array, person: Data) -
         start = grid[jnp.argmax(jax.vmap(objective)(grid)[0])]
     point = ascend(evaluate, newton, start, blank_memory(m, depth=1), 1e-12, budget=200)[0].point
     if method == "wle" and not isinstance(family, Logistic):  # Warm's equation has no objective, but its root is near
-        theta = jax.lax.fori_loop(0, _NEWTON_STEPS, towards_warm, point.x)
+        near = point.x
+        if m == 1 and not family.concave:  # or it has several, so take the one where its integral is highest
+            grid = near + jnp.linspace(-4, 4, 33)[:, None]
+            near = grid[jnp.argmax(jax.lax.map(warm_equation, grid).cumsum())] + 1 / 8
+        theta = jax.lax.fori_loop(0, _NEWTON_STEPS, towards_warm, near)
         return theta, objective(theta)[1]
     return point.x, point.detail
 

@@ -148,6 +148,11 @@ class Responses:
             return f"line {self.lines[row]}"
         return f"row {row}" if self.ids is None else f"row {str(self.ids[row])!r}"
 
+    def first_place(self, among: np.ndarray, label: str) -> str:
+        """The same, on the first of the items `among` (I,) that has it."""
+        code = self.labels.index(label)
+        return self.locate(int(np.argmax(among & (self.counts[:, code] > 0))), code)
+
     def to_frame(self) -> "pd.DataFrame":
         """A row for each person and a column for each item. Labels that are all numbers come back as numbers."""
         import pandas as pd

@@ -31,6 +31,7 @@ _MOST_STOCHASTIC_STEPS = 100
 _PLATEAU_SLOPE = 6.0
 _PLATEAU_DROP = 0.05  # in log-likelihood
 _MOST_PROBES = 8
+_FAR = 3.0  # a mean, in the reference's standard deviations
 _MOST_PLACEMENTS = 8
 _IN_PLACE = 0.1  # the furthest that a grid would move, as a share of its width
 _CLEARLY_LOWER = 30.0  # in the log-likelihood of a sample
@@ -87,6 +88,7 @@ def maximise(estimator: Estimator, starts: Sequence[Start], regularise: bool, n_
         twin = None if twins is None or point.halt else under(problem, twins[1], x, turn=1)
         if twin:
             runaway = _on_a_plateau(estimator, (problem, twin), point)
+            runaway[-1] = twins is not None and _adrift(estimator, problem, twins[0], point)
         if runaway.any():
             problem = problem._replace(watched=problem.watched & ~runaway)
             if regularise:
@@ -190,13 +192,32 @@ def _on_a_plateau(estimator: Estimator, twins: tuple[Problem, Problem], point: P
     probed = np.argsort(-steepness)[: min(_MOST_PROBES, (steepness > _PLATEAU_SLOPE).sum())]
     if not probed.size:
         return flat
+    model, factors = problem.model, np.full(problem.model.preset.shape, 2.0)
+    if model.guessing is not None:
+        factors -= (model.guessing[:, None] @ model.contrasts)[:, 0]
     floor = height(np.asarray(point.x)) - _PLATEAU_DROP
     for item in probed:
         doubled = np.array(point.x)
-        doubled[: problem.model.free.size].reshape(len(steepness), -1)[item] *= 2
+        doubled[: model.free.size].reshape(model.free.shape)[item] *= factors[item, :, None]
         stalled = item == steepness.argmax() and point.decrement >= problem.tolerance
         flat[item] = stalled or height(doubled) > floor
     return flat
+
+
+def _adrift(estimator: Estimator, problem: Problem, rule: Unplaced, point: Point) -> bool:
+    """Whether a group, or a level of a covariate, is far from the rest and fits as well when further still."""
+    model, x = problem.model, np.asarray(point.x)
+    if not (model.population and problem.watched[-1]):
+        return False
+    linear, log_sds, _ = model.population.split(model.rest(x), model.n_factors)  # type: ignore[arg-type]
+    offsets = linear - np.outer(np.arange(len(linear)) < len(log_sds), linear[0])
+    distances = np.abs(offsets / np.exp(log_sds[0])).ravel()
+    for place in np.argsort(-distances)[: min(_MOST_PROBES, (distances > _FAR).sum())]:
+        further = x.copy()
+        further[model.free.size + model.n_correlations + place] += offsets.ravel()[place] / 2
+        if point_at(estimator, under(problem, rule, further), further).value > point.value - _PLATEAU_DROP:
+            return True
+    return False
 
 
 def _twin_agrees(estimator: Estimator, twin: Problem, point: Point) -> bool:

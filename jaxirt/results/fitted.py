@@ -67,8 +67,8 @@ def fit_of(
 def _estimated(design: Design, model: Model, anchored: bool) -> np.ndarray:
     """Which of a population's rows are."""
     m, rows = model.n_factors, np.ones(table.n_scale_rows(design), bool)
-    reference = np.repeat([model.correlated, anchored or bool(design.covariates), anchored], [m * (m - 1) // 2, m, m])
-    rows[: len(reference)] = reference
+    reference = np.repeat([model.correlated, anchored, anchored], [m * (m - 1) // 2, m, m])
+    rows[: len(reference)], rows[len(rows) - len(design.terms) :] = reference, False
     return rows
 
 

@@ -1,7 +1,7 @@
 """The rows of the parameter table, and the way between them and arrays.
 
 Each item has its slopes, its intercepts, and perhaps guessing and a difficulty. The rows of the ability scale come
-last: each group's, then the coefficients of any covariates.
+last: each group's, then the coefficients and centres of any covariates.
 """
 
 from functools import lru_cache
@@ -23,13 +23,14 @@ OK, FIXED, REGULARISED, NOT_ESTIMABLE = range(4)
 
 
 class Scale(NamedTuple):
-    """The normal distribution of ability in the reference group, where any covariates are 0."""
+    """The normal distribution of ability in the reference group, where any covariates are at their centres."""
 
     correlations: np.ndarray
     mean: np.ndarray | float = 0.0
     variance: np.ndarray | float = 1.0
     others: tuple["Scale", ...] = ()  # in the other groups
     coefficients: np.ndarray = np.zeros((0, 1))  # (P, m)
+    centres: np.ndarray = np.zeros(0)  # (P,)
 
     @property
     def groups(self) -> tuple["Scale", ...]:
@@ -57,7 +58,12 @@ class Scale(NamedTuple):
         mean, variance = (np.ones(len(turn)) * each for each in (self.mean, self.variance))
         others, coefficients = tuple(each.turned(turn) for each in self.others), self.coefficients * np.ones(len(turn))
         return Scale(
-            turn.T @ self.correlations @ turn, mean @ turn + 0.0, variance @ turn**2, others, coefficients @ turn
+            turn.T @ self.correlations @ turn,
+            mean @ turn + 0.0,
+            variance @ turn**2,
+            others,
+            coefficients @ turn,
+            self.centres,
         )
 
     def values(self, design: Design) -> np.ndarray:
@@ -65,7 +71,7 @@ class Scale(NamedTuple):
         if not _has_moments(design):
             return self.correlations[..., *_pairs(design)]
         parts = [(each.correlations[..., *_pairs(design)], each.mean, each.variance) for each in self.groups]
-        return np.concatenate([*chain(*parts), self.coefficients.ravel()])
+        return np.concatenate([*chain(*parts), self.coefficients.ravel(), self.centres])
 
 
 def _has_moments(design: Design) -> bool:
@@ -81,7 +87,7 @@ def _pairs(design: Design) -> np.ndarray:
 
 def n_scale_rows(design: Design) -> int:
     each = _pairs(design).shape[1] + 2 * len(design.factors) * _has_moments(design)
-    return each * max(len(design.groups), 1) + len(design.terms) * len(design.factors)
+    return each * max(len(design.groups), 1) + len(design.terms) * (len(design.factors) + 1)
 
 
 @lru_cache(maxsize=256)
@@ -122,12 +128,14 @@ def unpacked(design: Design, values: np.ndarray) -> tuple[np.ndarray, Scale]:
 def scale_of(design: Design, values: np.ndarray) -> Scale:
     """The inverse of `Scale.values`."""
     m, pairs, scales = len(design.factors), _pairs(design), []
-    values, coefficients = np.split(values, [values.shape[-1] - m * len(design.terms)], axis=-1)
+    values, coefficients, centres = np.split(values, values.shape[-1] - len(design.terms) * np.array([m + 1, 1]), -1)
     for part in np.split(values, max(len(design.groups), 1), axis=-1):
         correlations, (between, own) = np.tile(np.eye(m), (*part.shape[:-1], 1, 1)), np.split(part, [len(pairs.T)], -1)
         correlations[..., *pairs] = correlations[..., *pairs[::-1]] = between
         scales.append(Scale(correlations, own[..., :m], own[..., m:]) if _has_moments(design) else Scale(correlations))
-    return scales[0]._replace(others=tuple(scales[1:]), coefficients=coefficients.reshape(-1, m))
+    return scales[0]._replace(
+        others=tuple(scales[1:]), coefficients=coefficients.reshape(-1, m), centres=centres.ravel()
+    )
 
 
 def row_labels(design: Design) -> list[tuple[str | None, ...]]:
@@ -150,7 +158,8 @@ def row_labels(design: Design) -> list[tuple[str | None, ...]]:
         labels += [("correlation", None, None, f"{factors[k]}:{factors[j]}", group) for k, j in _pairs(design).T]
         if _has_moments(design):
             labels += [(name, None, None, factor, group) for name in ("mean", "variance") for factor in factors]
-    return labels + [("coefficient", None, term, factor, None) for term in design.terms for factor in factors]
+    labels += [("coefficient", None, term, factor, None) for term in design.terms for factor in factors]
+    return labels + [("centre", None, term, None, None) for term in design.terms]
 
 
 def row_name(labels: tuple[str | None, ...]) -> str:
