@@ -142,7 +142,10 @@ def _values(records: list[dict[str, Any]], models: dict[str, str]) -> dict[Row, 
         repeats = bool(family and family.ordered and cells["parameter"] == "slope")  # once for each option, perhaps
         cells["category"] = "" if repeats else cells["category"]
         row = tuple(None if cell in ("", "NA") else cell for cell in cells.values())
-        if row[0] not in (_OF_SCALE if row[1] is None else _OF_ITEMS):
+        unwanted = bool(row[0] == "guessing" and family and not family.guesses)
+        if unwanted and label(record["estimate"]) == "0":  # as mixed tables have it
+            continue
+        if unwanted or row[0] not in (_OF_SCALE if row[1] is None else _OF_ITEMS):
             raise DataError(f"table=: {table.row_name(row)} is not a parameter of this model.")
         earlier = values.get(row)
         try:

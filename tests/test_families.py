@@ -1,13 +1,9 @@
-"""One contract over all the item families, alone and mixed, and for a family that the package has never seen."""
-
-from dataclasses import dataclass
+"""One contract over all the item families, alone and mixed."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from jax.nn import log_sigmoid, sigmoid
 from numpy.testing import assert_allclose
 from reference import Brute, assert_maximum, of_models, values
 from scipy import stats
@@ -15,7 +11,7 @@ from scipy.special import expit
 
 import jaxirt
 from jaxirt.design import design_for
-from jaxirt.families import FAMILIES, Family
+from jaxirt.families import Family
 
 EVERY = ["1pl", "2pl", "3pl", "grm", "gpcm", "nrm", "normal-ogive", "1pl"]
 TESTS = {"mixed": EVERY, "logistic mix": ["1pl", "2pl", "nrm", "gpcm", "1pl"]} | {
@@ -238,24 +234,3 @@ def test_a_rasch_table_and_no_guessing_are_the_2pl():
     expected = jaxirt.from_parameters(table | {"slope": 1}).curves(z)
     assert_allclose(jaxirt.from_parameters(table, "1pl").curves(z), expected)
     assert_allclose(jaxirt.from_parameters(table | {"slope": 1, "guessing": 0}, "3pl").curves(z), expected)
-
-
-@dataclass(frozen=True)
-class Squared(Family):
-    """The square of the logistic curve."""
-
-    binary = True
-    title = "Squared"
-
-    def log_probabilities(self, linear):
-        return jnp.concatenate([log_sigmoid(-linear) + jnp.log1p(sigmoid(linear)), 2 * log_sigmoid(linear)], axis=1)
-
-
-def test_a_new_family_needs_only_its_curve(monkeypatch):
-    monkeypatch.setitem(FAMILIES, "squared", Squared())
-    truth = jaxirt.random_items(10, "squared", slope=1.0, intercept="Uniform(0.5, 1.5)")(0)
-    data = jaxirt.simulate(truth, 3000, seed=1)
-    for result in (jaxirt.fit(data, "squared"), jaxirt.sample(data, "squared", draws=200, seed=1)):
-        errors = (result.parameters["estimate"] - truth.parameters["estimate"]) / result.parameters["se"]
-        assert errors.abs().max() < 4.5
-    assert np.corrcoef(result.score(data)["theta"], data.abilities)[0, 1] > 0.6

@@ -1,5 +1,7 @@
 """Groups, covariates, sampling weights and anchors, against brute force."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,3 +161,13 @@ def test_what_cannot_be_estimated_is_refused(grouped):
             jaxirt.fit(jaxirt.read(**arguments))
     with pytest.raises(jaxirt.DataError, match="sample takes one population"):
         jaxirt.sample(jaxirt.read(responses, group=GROUPS))
+
+
+def test_a_version_4_file_opens_whole():
+    fit = jaxirt.load(Path(__file__).parent / "results/saved/v4-population-fit.json")
+    responses, age, _ = survey(["grm", "3pl", "1pl", "nrm", "1pl"])
+    brute = Brute(fit.parameters, responses, 81, 12, fit.design.model_argument, GROUPS, {"age": age})
+    assert fit.log_likelihood == pytest.approx(brute.log_likelihood(brute.estimate), abs=2e-3)
+    data = jaxirt.read(responses, group=GROUPS, covariates={"age": age})
+    assert fit.fingerprint == encoding.unordered_fingerprint(fit.design, data.take(np.arange(N)[::-1]))
+    assert fit.design.groups == ("a", "b", "c") and "Beta" in fit.priors and not fit.weighted

@@ -46,4 +46,5 @@ def _moved_scale(scale: Scale, matrix: np.ndarray, shift: np.ndarray) -> Scale:
         variance=sd**2,
         others=tuple(_moved_scale(group, matrix, shift) for group in scale.others),
         coefficients=scale.coefficients @ matrix.T,
+        centres=scale.centres,
     )

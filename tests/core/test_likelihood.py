@@ -46,7 +46,7 @@ def both_routes(family, items, data, rule, codes, abilities):
     return fast, (*jax.value_and_grad(marginal)(items), -hessian, known(items, abilities))
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", ["2pl", "normal-ogive", "nrm"])  # one for each route
 @pytest.mark.parametrize(("n_factors", "complete"), [(1, True), (2, False)])
 @settings(max_examples=5)
 @given(seed=st.integers(0, 10**6))

@@ -57,7 +57,7 @@ def test_an_interrupted_save_leaves_the_old_file(lsat7, tmp_path, monkeypatch):
     [
         (lambda text: text[:-200], "cut off"),
         (lambda text: "[1, 2]", "not a file that jaxirt saved"),
-        (lambda text: text.replace('"version": 3', '"version": 99'), "later jaxirt"),
+        (lambda text: text.replace('"version": 4', '"version": 99'), "later jaxirt"),
     ],
 )
 def test_a_file_that_cannot_be_opened_says_why(lsat7, tmp_path, change, message):
