@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +22,12 @@ NEVER = -2
 LARGE = 2**21
 """The fewest cells for which it pays to look at who answered what."""
 
+Arrangement = Callable[[Any, np.ndarray], Any]
+"""Arrays for sparse `answers` and the values wanted among them, as from `tiled`. None if dense ones would do."""
+
 
 class Encoded(NamedTuple):
-    data: Any  # `Data`, or `Tiled` if that was allowed and is cheaper
+    data: Any  # `Data`, or what the `Arrangement` made
     present: np.ndarray  # (N,) who answered an active item
     answered: Any  # (N, I) which active ones, dense or sparse; None if those persons answered all
 
@@ -36,7 +39,7 @@ def matched(
     columns = columns_in(design, responses)
     check_labels(design, responses, columns, active[columns])
     wanted = np.where(active[columns, None], option_codes(design, responses, columns)[:, 1:], NEVER)
-    return columns, *encoded(responses, wanted, active[columns], tile)[:2]
+    return columns, *encoded(responses, wanted, active[columns], tiled if tile else None)[:2]
 
 
 def in_design_order(design: Design, responses: Responses, active: np.ndarray) -> Responses:
@@ -45,9 +48,7 @@ def in_design_order(design: Design, responses: Responses, active: np.ndarray) ->
     if absent := sorted(set(design.items) - set(responses.items)):
         raise DataError(f"{responses.source} has no column {listing(absent)}.")
     check_labels(design, responses, columns, active[columns])
-    order = np.argsort(columns)
-    key = responses.key and tuple(responses.key[column] for column in order)
-    return replace(responses, cells=np.ascontiguousarray(responses.codes[:, order]), items=design.items, key=key)
+    return responses.select(np.argsort(columns).tolist())
 
 
 def columns_in(design: Design, data: Responses) -> np.ndarray:
@@ -83,15 +84,31 @@ def option_codes(design: Design, data: Responses, columns: np.ndarray) -> np.nda
 
 def chosen_options(design: Design, data: Responses) -> np.ndarray:
     """(N, I): the option in each cell, or MISSING, for data whose items are in the design's order."""
-    chosen = np.where(data.codes == MISSING, np.int8(MISSING), np.int8(0))  # any wrong answer is the first option
-    for option, codes in enumerate(option_codes(design, data, np.arange(len(design.items))).T):
-        chosen[data.codes == codes.astype(data.codes.dtype)] = option
+    return _options(data.codes, option_codes(design, data, np.arange(len(design.items))), slice(None))
+
+
+def _options(cells: np.ndarray, codes: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
+    """The option in each of `cells`, whose last axis has these `items`, given their `option_codes`."""
+    chosen = np.where(cells == MISSING, np.int8(MISSING), np.int8(0))  # any wrong answer is the first option
+    for option, own in enumerate(codes.astype(cells.dtype).T):
+        chosen[cells == own[items]] = option
     return chosen
 
 
 def fingerprint(design: Design, data: Responses) -> str:
-    """A digest of `chosen_options`."""
-    return hashlib.sha256(chosen_options(design, data).T.tobytes()).hexdigest()
+    """A digest of `chosen_options`, item by item. Past `MAX_CELLS` it is of the answers alone."""
+    n_items, digest = len(design.items), hashlib.sha256()
+    listed = len(data) * n_items > MAX_CELLS
+    if not (listed or data.is_sparse):
+        return hashlib.sha256(chosen_options(design, data).T.tobytes()).hexdigest()
+    by_item = data.answers().T.tocsr()
+    items = np.repeat(np.arange(n_items), np.diff(by_item.indptr))
+    by_item.data = _options(by_item.data - 1, option_codes(design, data, np.arange(n_items)), items) + 1
+    if listed:
+        return hashlib.sha256(np.stack([items, by_item.indices, by_item.data]).astype("<i8").tobytes()).hexdigest()
+    for first in range(0, n_items, step := 1 + LARGE // len(data)):
+        digest.update(by_item[first : first + step].toarray() - 1)
+    return digest.hexdigest()
 
 
 def unlabelled_fingerprint(design: Design, data: Responses) -> str:
@@ -145,17 +162,22 @@ def check_labels(design: Design, data: Responses, columns: np.ndarray, active: n
             )
 
 
-def encoded(responses: Responses, wanted: np.ndarray, active: np.ndarray, tile: bool) -> Encoded:
+def is_sparse(responses: Responses, n_answers: int, share: float) -> bool:
+    """Whether the table is large, and that many answers fill less than this share of it."""
+    size = len(responses) * len(responses.items)
+    return bool(size >= LARGE and 0 < n_answers < share * size)
+
+
+def encoded(responses: Responses, wanted: np.ndarray, active: np.ndarray, arrange: Arrangement | None) -> Encoded:
     """Indicators of the `wanted` codes (I, K). Only `active` items count as answered."""
-    size, n_answers = len(responses) * len(active), responses.counts[active].sum()
-    if tile and size >= LARGE and 0 < n_answers < size / 2:
+    if arrange and is_sparse(responses, responses.counts[active].sum(), 0.5):
         answers = responses.answers()
         if not active.all():
             answers = answers.copy()
             answers.data *= active[answers.indices]
             answers.eliminate_zeros()
-        if (tiles := tiled(answers, wanted + 1)) is not None:
-            return Encoded(placed(tiles), np.asarray(tiles.weight) > 0, answers)
+        if (arranged := arrange(answers, wanted + 1)) is not None:
+            return Encoded(placed(arranged), np.diff(answers.indptr) > 0, answers)
     present, answered = _answered_cells(responses, active)
     return Encoded(_dense(responses.codes, wanted, present, answered), present, answered)
 

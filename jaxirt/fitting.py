@@ -10,6 +10,7 @@ from .core.bifactor import Bifactor
 from .core.importance import Particles
 from .core.model import Model
 from .core.priors import Beta, Priors
+from .core.tiling import tiled
 from .data.reading import read
 from .data.responses import Responses
 from .design import Design, design_for
@@ -124,7 +125,9 @@ class Fitting(NamedTuple):
             )
         matrix = self.se is True and (bool(design.layout.shared.any()) if known else size <= _most_dense(responses))
         check_fit(design, responses, on_grid, sparse=on_grid and not plain, matrix=matrix)
-        return prepare(design, responses, self.priors, on_grid and not plain, anchors.fixed if anchors else None)
+        return prepare(
+            design, responses, self.priors, tiled if on_grid and not plain else None, anchors.fixed if anchors else None
+        )
 
     def priors_for(self, model: Model) -> Priors:
         """With one on guessing only if the model has any."""

@@ -27,8 +27,9 @@ def check_fit(design: Design, responses: Responses, on_grid: bool, sparse: bool,
     )
 
 
-def check_sample(design: Design, responses: Responses, chains: int) -> None:
-    cells, n_options = len(responses) * len(design.items), design.options.shape[1]
+def check_sample(design: Design, responses: Responses, chains: int, as_list: bool) -> None:
+    cells = int(responses.counts.sum()) if as_list else len(responses) * len(design.items)
+    n_options = design.options.shape[1]
     _check(
         {"Use fewer persons, or fit": 4 * cells * n_options**2, "Lower chains=": 4 * chains * cells * (n_options - 1)}
     )

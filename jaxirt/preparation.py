@@ -14,7 +14,7 @@ from .core.tiles import attached
 from .data.labels import identity, is_number
 from .data.responses import Responses
 from .design import Design
-from .encoding import NEVER, encoded, option_codes
+from .encoding import NEVER, Arrangement, encoded, option_codes
 from .errors import DataError, listing
 from .identification import check_identified, check_linked
 from .numerics import correlation
@@ -29,7 +29,7 @@ _FEWEST_SAMPLED = 20  # answers to the average item, for their principal compone
 class Prepared:
     design: Design
     model: Model
-    data: Any  # `Data`, or `Tiled` if that was allowed and is cheaper
+    data: Any  # `Data`, or what the `Arrangement` made
     sample: Data  # from which to find starts: `data`, or some of its persons
     n_answers: int  # that the best-measured persons give
     n_persons: int  # who answered anything that can be estimated
@@ -118,9 +118,13 @@ class Prepared:
 
 
 def prepare(
-    design: Design, responses: Responses, priors: Priors, tile: bool = False, fixed: np.ndarray | None = None
+    design: Design,
+    responses: Responses,
+    priors: Priors,
+    arrange: Arrangement | None = None,
+    fixed: np.ndarray | None = None,
 ) -> Prepared:
-    """`tile` is whether the data may be `Tiled`, and `fixed` (I,) which items are anchors."""
+    """`arrange` is for sparse responses, and `fixed` (I,) which items are anchors."""
     layout, fixed = design.layout, np.zeros(len(design.items), bool) if fixed is None else fixed
     if priors.positive and layout.nominal.any():
         raise DataError("priors=: nominal slopes sum to zero within an item, so their prior must be Normal.")
@@ -132,7 +136,7 @@ def prepare(
     active = ((counts > 0).sum(axis=1) > 1) | fixed
     options = design.options & (active[:, None] | (np.arange(codes.shape[1]) == 0))
     wanted = np.where(options, codes, NEVER)[:, 1:]
-    data, present, answered = encoded(responses, wanted, active, tile)
+    data, present, answered = encoded(responses, wanted, active, arrange)
     notices = [] if design.own_scale else check_identified(design, active, answered)
     if not active.any():
         raise DataError(f"{responses.source}: no item has two different answers.")
@@ -150,10 +154,10 @@ def prepare(
         check_linked(design, np.asarray(population.persons.groups), active, answered, fixed)
         model = replace(model, population=population)
     sample, n_answers = data, len(active)
-    if tile and answered is not None and len(responses) * len(active) >= encoding.LARGE:
+    if arrange and answered is not None and len(responses) * len(active) >= encoding.LARGE:
         rows = np.flatnonzero(present)
         rows = rows[sampled_rows(min(sample_size(wanted.size, complete=False), len(rows)), len(rows))]
-        sample = encoded(replace(responses, cells=responses.cells[rows]), wanted, active, tile=False).data
+        sample = encoded(replace(responses, cells=responses.cells[rows]), wanted, active, None).data
         n_answers = int(np.quantile(responses.lengths[present], 0.99))
     guide = (scores[:, 1:] - scores[:, :1]) * options[:, 1:]
     counts = np.maximum(counts * options, 1e-9 * design.options)  # an anchor may have options that nobody chose

@@ -15,6 +15,7 @@ from .design import Design, design_for
 from .encoding import fingerprint
 from .errors import DataError, announce, choice, listing, whole_number
 from .memory import check_sample
+from .numerics.blocks import padded
 from .preparation import reversed_items
 from .results import draws as reporting
 from .results import table
@@ -24,7 +25,7 @@ from .samplers import SAMPLERS, Sampler
 from .samplers.approximation import approximate
 from .samplers.chains import Checkpoint, Draws, Run
 from .samplers.diagnostics import FEWEST_DRAWS, MAX_R_HAT
-from .targeting import Setup, set_up
+from .targeting import Setup, set_up, suits_a_list
 
 MAX_STORED = 500_000_000  # chains times draws times parameters
 _MOST_UNASKED = 50_000_000  # the same, for the draws that `ess=` adds
@@ -107,8 +108,9 @@ class Sampling(NamedTuple):
     def prepared(self, design: Design, responses: Responses, covariance: Any = None) -> tuple[Sampler, Setup]:
         """The kernel and what it samples, if these settings can sample them."""
         kernel = _kernel(self.sampler, self.joint_moves, design.model, self.priors)
-        check_sample(design, responses, self.chains)
-        setup = set_up(design, responses, self.priors, covariance)
+        as_list = kernel.takes_list and suits_a_list(responses)
+        check_sample(design, responses, self.chains, as_list)
+        setup = set_up(design, responses, self.priors, covariance, as_list)
         _check_size(setup, self.chains * max(self.draws, self.warmup))
         return kernel, setup
 
@@ -147,7 +149,7 @@ def extend(
     design = replace(design, own_scale=False, correlated=not design.loads.all() and not design.bifactor)
 
     with precise(), progress_bar(chains * draws, "draw", progress) as bar:
-        setup = set_up(design, responses, priors, settings["covariance"])
+        setup = set_up(design, responses, priors, settings["covariance"], kernel.takes_list and suits_a_list(responses))
         _check_size(setup, chains * (made + draws))
         anchored = np.isin(np.arange(setup.model.free.size), settings["estimated"]).reshape(setup.model.free.shape)
         run = Run(kernel, setup.symmetry, setup.target(anchored), chains, earlier.thin, earlier.seed, bar.update)
@@ -266,11 +268,10 @@ class _WarmChains:
 
     def _directions(self, mean: np.ndarray) -> np.ndarray:
         """1 for each factor that rises with the score and -1 for the rest, given the persons' means (N, m)."""
-        chosen, answered = (
-            np.asarray(each)[..., : len(mean)] for each in (self.run.target.chosen, self.run.target.answered)
-        )
-        design = np.column_stack([mean, np.ones(len(mean))]).astype(chosen.dtype)
-        return self.setup.prepared.signs(centred_moments(chosen @ design, answered @ design))
+        target, design = self.run.target, padded(np.column_stack([mean, np.ones(len(mean))]).astype(np.float32))
+        cells = map(np.asarray, (target.chosen, target.answered))
+        sums = (np.asarray(target.layout.item_sums(each, design[: target.n_persons].T)) for each in cells)
+        return self.setup.prepared.signs(centred_moments(*sums))
 
 
 def _shortfall(posterior: Posterior, ess: int) -> float:

@@ -12,12 +12,16 @@ from .core.model import Model
 from .core.priors import LKJ, Beta, Normal, PooledNormal, Priors
 from .data.responses import Responses
 from .design import Design
+from .encoding import is_sparse
 from .errors import DataError
 from .numerics import correlation
 from .numerics.lockstep import placed
 from .preparation import Prepared, prepare
 from .samplers.alignment import Symmetry
+from .samplers.layouts import Listed, Table, listed
 from .samplers.target import Target
+
+_MOST_LISTED = 0.1  # the share of cells with answers, below which a list of them is faster than a table
 
 _by_item = jax.jit(by_item, static_argnums=(1, 2))
 
@@ -50,8 +54,9 @@ class Setup:
         return "order" if exploratory and self.priors.positive and alike else "none"
 
     @cached_property
-    def _cells(self) -> tuple[jax.Array, jax.Array]:
-        return _by_item(self.prepared.data, self.model.free.shape, "float32")
+    def _cells(self) -> tuple[Any, ...]:
+        data = self.prepared.data
+        return data if isinstance(data, Listed) else (*_by_item(data, self.model.free.shape, "float32"), Table())
 
     def target(self, anchored: np.ndarray) -> Target:
         """`anchored` (I, K, m + 1) is which coefficients are free once any anchors have their zeros."""
@@ -65,7 +70,8 @@ class Setup:
         logged = (estimated < anchored.size) & (estimated % (m + 1) < m) & self.priors.positive
         zeros = np.append(zeros, np.zeros(model.n_correlations))[estimated]
         priors = replace(self.priors, guessing=self.priors.guessing and self.priors.guessing.plus(1))
-        return placed(Target(model, priors, *self._cells, self.covariance, estimated, logged, zeros))
+        chosen, answered, layout = self._cells
+        return placed(Target(model, priors, chosen, answered, self.covariance, estimated, logged, zeros, layout))
 
     def starts(self) -> list[tuple[Target, np.ndarray]]:
         starts = []
@@ -94,7 +100,11 @@ class Setup:
         return best[np.argmax(best @ self.prepared.design.loads.sum(axis=0))]
 
 
-def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any) -> Setup:
+def suits_a_list(responses: Responses) -> bool:
+    return is_sparse(responses, responses.counts.sum(), _MOST_LISTED)
+
+
+def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any, as_list: bool) -> Setup:
     m, estimated = len(design.factors), isinstance(covariance, str) and covariance.lower() == "estimated"
     matrix = None if covariance is None or estimated else _checked_covariance(covariance, design.factors)
     if covariance is not None and design.bifactor:
@@ -106,7 +116,7 @@ def set_up(design: Design, responses: Responses, priors: Priors, covariance: Any
         )
     if design.populated or responses.weights is not None:
         raise DataError("sample takes one population, with no group=, covariates= or weights=. Use fit, or omit them.")
-    prepared = prepare(design, responses, priors)
+    prepared = prepare(design, responses, priors, listed if as_list else None)
     correlated = matrix is None and m > 1 and (estimated or design.correlated)
     # With many items and few persons, fixed priors on items would set the ability scale. Slopes share an estimated
     # variance, so they do not pull on its unit, and intercepts are wide enough to pull little on its origin.

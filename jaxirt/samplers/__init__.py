@@ -23,6 +23,7 @@ class Sampler(NamedTuple):
     joint_moves: bool = False  # each sweep ends by shifting and scaling abilities and items together
     only_model: str | None = None
     takes_difficulty_prior: bool = True
+    takes_list: bool = True  # of the answers, in place of a table
 
     def sweep(self, key: Array, target: Target, approximation: Approximation, state: Any, tuning: Array) -> tuple:
         own, joint = jax.random.split(key)
@@ -36,7 +37,7 @@ _exact_gibbs = partial(Sampler, init=population.init, joint_moves=True, takes_di
 
 SAMPLERS = {
     "auto": Sampler("split HMC", split_hmc.init, split_hmc.step, whitened=True),
-    "uniform": Sampler("uniform-augmentation Gibbs", uniform.init, uniform.step, only_model="2pl"),
+    "uniform": Sampler("uniform-augmentation Gibbs", uniform.init, uniform.step, only_model="2pl", takes_list=False),
     "metropolis": Sampler("Metropolis within Gibbs", metropolis.init, metropolis.step, joint_moves=True),
     "joint-metropolis": Sampler("joint Metropolis", joint_metropolis.init, joint_metropolis.step, whitened=True),
     "rejection": _exact_gibbs("rejection within Gibbs", step=rejection.step, only_model="2pl"),

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..core.model import join, logits, with_constant
+from ..core.model import join, with_constant
 from ..core.priors import CutNormal, cut_normals
 from ..numerics.truncated import positive_normal, truncated_normal
 from .approximation import Approximation, Cells, abilities_at, ability_normals
@@ -20,12 +20,12 @@ from .target import Position, Target
 def draw_latent(key: Array, target: Target, position: Position) -> Array:
     """(I, N), with 0 for a missing cell."""
     side = 2 * target.chosen[:, 0] - target.answered
-    linear = logits(target.model.split(position.x)[0].astype(side.dtype), position.abilities)[:, 0]
+    linear = target.layout.logits(target.model.split(position.x)[0].astype(side.dtype), position.abilities)[:, 0]
     return side * positive_normal(key, side * linear)
 
 
 def draw_abilities(key: Array, target: Target, x: Array, latent: Array) -> Array:
-    noise = jax.random.normal(key, (target.model.n_factors, latent.shape[1]), latent.dtype)
+    noise = jax.random.normal(key, (target.model.n_factors, target.n_persons), latent.dtype)
     return abilities_at(*ability_normals(target, Cells(target.answered, latent), x), noise)
 
 
@@ -33,9 +33,10 @@ def draw_items(key: Array, target: Target, position: Position, latent: Array, pr
     """(I, m + 1). Each slope is drawn with the intercept integrated out, which for one slope is the joint draw."""
     m, free, design = target.model.n_factors, target.model.free[:, 0], with_constant(position.abilities)
     slopes, keys = target.model.split(position.x)[0][:, 0, :-1], jax.random.split(key, m + 1)
-    precision = (target.answered @ (design[:, None] * design).reshape(-1, design.shape[1]).T).reshape(-1, m + 1, m + 1)
+    products = (design[:, None] * design).reshape(-1, design.shape[1])
+    precision = target.layout.item_sums(target.answered, products).reshape(-1, m + 1, m + 1)
     precision += jnp.asarray(prior.precision)[:, None] * jnp.eye(m + 1)
-    pulls = latent @ design.T + prior.precision * prior.mean
+    pulls = target.layout.item_sums(latent, design) + prior.precision * prior.mean
     lower, upper = jnp.asarray(prior.lower), jnp.asarray(prior.upper)
 
     last = precision[:, m] / precision[:, m, m:]

@@ -19,10 +19,8 @@ import numpy as np
 from jax import Array
 from scipy import optimize
 
-from ..core.likelihood import item_information
-from ..core.model import logits
 from ..core.priors import prior_precision
-from ..numerics.linalg import Triangle, cholesky, inverse, solve_lower, solve_upper, times_table
+from ..numerics.linalg import Triangle, cholesky, inverse, solve_lower, solve_upper
 from ..numerics.lockstep import batchable, placed
 from . import roots
 from .target import Position, Target, ability_precision, constrained, log_posterior, unconstrained
@@ -31,6 +29,8 @@ _ROUNDS = 8
 
 
 class Cells(NamedTuple):
+    """For a list of answers, I is 1 and N is their number."""
+
     weights: Array  # (I * K (K + 1) / 2, N) the lower triangle of each W
     responses: Array  # (I * K, N) r
 
@@ -50,8 +50,8 @@ def ability_normals(target: Target, cells: Cells, x: Array) -> tuple[Triangle, l
     products = jnp.stack(
         [(items[:, k, r] * items[:, j, s] + (k > j) * items[:, j, r] * items[:, k, s]).ravel() for r, s in pairs]
     )
-    sums = dict(zip(pairs, times_table(products, cells.weights), strict=True))
-    pulls = times_table(items[..., :-1].reshape(-1, m).T, cells.responses)
+    sums = dict(zip(pairs, target.layout.person_sums(products, cells.weights), strict=True))
+    pulls = target.layout.person_sums(items[..., :-1].reshape(-1, m).T, cells.responses)
     root = cholesky([[sums[r, s] + prior[r, s] for s in range(r + 1)] for r in range(m)])
     return root, solve_lower(root, [pulls[r] - sums[r, m] for r in range(m)])
 
@@ -92,13 +92,15 @@ def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
     points = jnp.asarray(np.sqrt(m) * np.concatenate([np.eye(m), -np.eye(m)]), items.dtype)
 
     def add(totals: tuple, z: Array) -> tuple[tuple, None]:
-        linear = logits(items, abilities_at(root, centred, z))
+        linear = target.layout.logits(items, abilities_at(root, centred, z))
         new = family.residuals(linear, *answers), family.cell_curvature(linear, *answers)
         return (totals[0] + new[0] / len(points), totals[1] + new[1] / len(points)), None
 
-    zero, answers = jnp.zeros_like(cells.responses).reshape(*items.shape[:2], -1), (target.chosen, target.answered)
+    zero = jnp.zeros_like(cells.responses).reshape(len(target.answered), items.shape[1], -1)
+    answers = target.chosen, target.answered
     residuals, weights = jax.lax.scan(add, (zero, zero[:, None] * zero[:, :, None]), points)[0]
-    responses = residuals + (weights * logits(live, abilities_at(root, centred, 0 * points[0]))[:, None]).sum(axis=2)
+    at_means = target.layout.logits(live, abilities_at(root, centred, 0 * points[0]))
+    responses = residuals + (weights * at_means[:, None]).sum(axis=2)
     new = Cells(
         weights[:, *np.tril_indices(weights.shape[1])].reshape(cells.weights.shape),
         responses.reshape(cells.responses.shape),
@@ -121,19 +123,19 @@ def _average(target: Target, cells: Cells, free: np.ndarray, z: np.ndarray) -> t
 
 
 def _noise(target: Target) -> np.ndarray:
-    shape = (target.model.n_factors, target.answered.shape[1])
+    shape = (target.model.n_factors, target.n_persons)
     return np.random.default_rng(0).choice(np.array([-1, 1], np.float32), shape)
 
 
 def _no_cells(target: Target) -> Cells:
-    (n_items, n_logits, _), n_persons = target.model.free.shape, target.answered.shape[1]
+    (n_rows, n_columns), n_logits = target.answered.shape, target.model.free.shape[1]
     sizes = n_logits * (n_logits + 1) // 2, n_logits
-    return Cells(*(np.zeros((n_items * size, n_persons), np.float32) for size in sizes))  # type: ignore[arg-type]
+    return Cells(*(np.zeros((n_rows * size, n_columns), np.float32) for size in sizes))  # type: ignore[arg-type]
 
 
 def _climbed(target: Target, x: np.ndarray) -> tuple[float, np.ndarray]:
     """Alternate between the cells and the item parameters. Return the height reached, and those parameters."""
-    cells, n_persons = _no_cells(target), target.answered.shape[1]
+    cells, n_persons = _no_cells(target), target.n_persons
     free, z, unit, height = unconstrained(target, x), _noise(target), 2 / np.sqrt(n_persons), -np.inf
 
     def depth(step: np.ndarray) -> tuple[float, np.ndarray]:
@@ -183,10 +185,10 @@ def logged(target: Target) -> Array:
 def item_roots(target: Target, cells: Cells, centre: Array, moving: Array) -> Array:
     """(I, D, D): the root of the covariance of each item's `moving` coefficients (I, K, m + 1), given the abilities."""
     model, x = target.model, constrained(target, centre)[0]
-    noise = jax.random.normal(jax.random.key(0), (model.n_factors, target.answered.shape[1]), "float32")
+    noise = jax.random.normal(jax.random.key(0), (model.n_factors, target.n_persons), "float32")
     typical = abilities_at(*ability_normals(target, cells, x), noise)
     items, free = model.unpack(x)[0], moving.reshape(len(moving), -1)
-    information = item_information(model.family, items.astype(typical.dtype), typical, target.answered)
+    information = target.layout.item_information(model.family, items.astype(typical.dtype), typical, target.answered)
     information = model.folded_blocks(information)
     prior = (model.contrasts.swapaxes(1, 2) ** 2 @ prior_precision(target.priors, model, x)).reshape(free.shape) + 0.1
     units, identity = (moving * jnp.where(logged(target), items, 1)).reshape(free.shape), jnp.eye(free.shape[1])
@@ -200,7 +202,7 @@ def dispersed(target: Target, approximation: Approximation, generator: np.random
     """A start with item parameters drawn half again as widely as the approximation."""
     cells, centre, root = approximation
     offset = np.clip(1.5 * roots.times(jax.device_get(root), generator.normal(size=len(centre))), -1.5, 1.5)
-    z = generator.standard_normal((target.model.n_factors, target.answered.shape[1]), np.float32)
+    z = generator.standard_normal((target.model.n_factors, target.n_persons), np.float32)
     for share in (1, 1 / 2, 1 / 4, 1 / 8, 0):  # graded intercepts must stay in order
         value, position = density_and_gradient(target, cells, centre + share * offset, z)[0]
         if np.isfinite(value):

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..core.model import join, logits
+from ..core.model import join
 from ..core.priors import Priors, log_prior_by_item, unpooled
 from ..numerics.linalg import Triangle, solve_upper
 from . import tuning as tuners
@@ -42,7 +42,8 @@ def init(target: Target, approximation: Approximation, position: Position) -> St
 
 
 def _cells(target: Target, position: Position) -> Array:
-    linear = logits(target.model.unpack(position.x)[0].astype(position.abilities.dtype), position.abilities)
+    items = target.model.unpack(position.x)[0].astype(position.abilities.dtype)
+    linear = target.layout.logits(items, position.abilities)
     return target.model.family.log_likelihood(linear, target.chosen, target.answered)
 
 
@@ -51,7 +52,7 @@ def person_gains(target: Target, state: State, proposed: Array) -> tuple[Array, 
     x, abilities = state.position
     precision, cells = ability_precision(target, x).astype(proposed.dtype), _cells(target, Position(x, proposed))
     quadratic = (precision[:, :, None] * (proposed - abilities) * (proposed + abilities)[:, None]).sum(axis=(0, 1))
-    return cells.sum(axis=0) - state.cells.sum(axis=0) - quadratic / 2, cells
+    return target.layout.by_person(cells) - target.layout.by_person(state.cells) - quadratic / 2, cells
 
 
 def item_gains(target: Target, priors: Priors, state: State, proposed: Array) -> tuple[Array, Array]:
@@ -59,7 +60,7 @@ def item_gains(target: Target, priors: Priors, state: State, proposed: Array) ->
     model, (items, free_form) = target.model, target.model.split(state.position.x)
     cells = _cells(target, state.position._replace(x=join(proposed, free_form)))
     prior = log_prior_by_item(priors, model, proposed) - log_prior_by_item(priors, model, items)
-    return (cells - state.cells).sum(axis=1) + prior, cells
+    return target.layout.by_item(cells - state.cells) + prior, cells
 
 
 def _each_accepted(key: Array, log_ratios: Array) -> tuple[Array, Array]:
@@ -76,14 +77,14 @@ def _blend(moved: Array, new: Array, old: Array) -> Array:
 
 def step(key: Array, target: Target, approximation: Approximation, state: State, tuning: Array) -> tuple[State, dict]:
     (x, abilities), (by_person, by_item), keys = state.position, state.memory, jax.random.split(key, 6)
-    (items, free_form), single = target.model.split(x), abilities.dtype
+    (items, free_form), single, layout = target.model.split(x), abilities.dtype, target.layout
 
     noise = tuners.size(by_person, tuning).astype(single) * jax.random.normal(keys[0], abilities.shape, single)
     proposed = abilities + jnp.stack(solve_upper(state.person_roots, list(noise)))
     gains, cells = person_gains(target, state, proposed)
     moved, person_acceptance = _each_accepted(keys[1], gains)
     abilities = jnp.where(moved, proposed, abilities)
-    state = state._replace(position=Position(x, abilities), cells=_blend(moved, cells, state.cells))
+    state = state._replace(position=Position(x, abilities), cells=_blend(layout.of_persons(moved), cells, state.cells))
 
     priors, on_logs = unpooled(keys[2], target.priors, target.model, x), logged(target)
     noise = tuners.size(by_item, tuning)[:, None] * jax.random.normal(keys[3], state.item_roots.shape[:2])
@@ -92,9 +93,10 @@ def step(key: Array, target: Target, approximation: Approximation, state: State,
     hastings = (on_logs * change).sum(axis=(1, 2))
     gains, cells = item_gains(target, priors, state, proposed)
     moved, item_acceptance = _each_accepted(keys[4], gains + hastings)
-    items, cells = jnp.where(moved[:, None, None], proposed, items), jnp.where(moved[:, None], cells, state.cells)
+    items = jnp.where(moved[:, None, None], proposed, items)
+    cells = jnp.where(layout.of_items(moved), cells, state.cells)
 
-    active, present = target.model.active, target.answered.max(axis=0)
+    active, present = target.model.active, jnp.sign(layout.by_person(target.answered))
     rates = (
         (person_acceptance * present).sum(dtype=float) / present.sum(),
         (item_acceptance * active).sum() / active.sum(),

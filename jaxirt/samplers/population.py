@@ -56,7 +56,7 @@ def common_step(key: Array, target: Target, position: Position) -> Position:
     """A random-walk Metropolis step for the slopes that several items have in common."""
     (x, abilities), model, (proposing, accepting) = position, target.model, jax.random.split(key)
     assert model.common is not None
-    answers = model.folded(jnp.broadcast_to(target.answered.sum(axis=1)[:, None, None], model.free.shape))
+    answers = model.folded(jnp.broadcast_to(target.layout.by_item(target.answered)[:, None, None], model.free.shape))
     noise = model.common * jax.random.normal(proposing, answers.shape) * 6 / jnp.sqrt(model.n_factors * answers + 1)
     new = model.with_items(x, model.split(x)[0] + noise)
     log_ratio = log_posterior(target, new, abilities) - log_posterior(target, x, abilities)

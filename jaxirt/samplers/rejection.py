@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ..core.model import join, logits, with_constant
+from ..core.model import join, with_constant
 from ..core.priors import CutNormal, cut_normals
 from ..numerics.envelope import draw_log_concave
 from .approximation import Approximation
@@ -23,16 +23,16 @@ def _conditional_draws(
 ) -> tuple[Array, Array]:
     """Draw one parameter of every person (axis 0) or item (axis 1). The logits, `linear` of it, have these `rates`."""
     family, answers = target.model.family, (target.chosen, target.answered)
+    summed = target.layout.by_item if axis else target.layout.by_person
     before = family.log_likelihood(linear(old), *answers)  # only changes keep their precision in a sum over persons
 
     def evaluate(values: Array) -> tuple[Array, Array]:
         at, distance = linear(values), values - prior.mean
-        height = (family.log_likelihood(at, *answers) - (before if axis else 0)).sum(
-            axis
-        ) - prior.precision * distance**2 / 2
-        return height, (family.residuals(at, *answers)[:, 0] * rates).sum(axis) - prior.precision * distance
+        height = summed(family.log_likelihood(at, *answers) - (before if axis else 0))
+        slope = summed(family.residuals(at, *answers)[:, 0] * rates)
+        return height - prior.precision * distance**2 / 2, slope - prior.precision * distance
 
-    curvature = (family.cell_curvature(linear(old), *answers)[:, 0, 0] * rates**2).sum(axis) + prior.precision + 1e-6
+    curvature = summed(family.cell_curvature(linear(old), *answers)[:, 0, 0] * rates**2) + prior.precision + 1e-6
     centre, bounds = old + evaluate(old)[1] / curvature, (jnp.asarray(each, old.dtype) for each in prior[2:])
     return draw_log_concave(key, evaluate, centre, curvature.astype(old.dtype) ** -0.5, *bounds)
 
@@ -43,9 +43,10 @@ def draw_abilities(key: Array, target: Target, position: Position, k: int | Arra
     items, prior = target.model.unpack(x)[0].astype(abilities.dtype), ability_given_others(target, x, abilities, k)
 
     def linear(values: Array) -> Array:
-        return logits(items, abilities.at[k].set(values))
+        return target.layout.logits(items, abilities.at[k].set(values))
 
-    return _conditional_draws(key, target, linear, items[:, :, k], 0, abilities[k], CutNormal(*prior))
+    rates = target.layout.of_items(items[:, 0, k])
+    return _conditional_draws(key, target, linear, rates, 0, abilities[k], CutNormal(*prior))
 
 
 def draw_coefficients(key: Array, target: Target, position: Position, prior: CutNormal, k: int | Array) -> tuple:
@@ -54,9 +55,11 @@ def draw_coefficients(key: Array, target: Target, position: Position, prior: Cut
     items, own = target.model.unpack(x)[0], jax.tree.map(lambda field: field[:, k], prior)
 
     def linear(values: Array) -> Array:
-        return logits(items.at[:, 0, k].set(jnp.where(free, values, items[:, 0, k])).astype(abilities.dtype), abilities)
+        new = items.at[:, 0, k].set(jnp.where(free, values, items[:, 0, k]))
+        return target.layout.logits(new.astype(abilities.dtype), abilities)
 
-    rates, old = free[:, None] * with_constant(abilities)[k], jnp.where(free, items[:, 0, k], 0)
+    rates = target.layout.of_items(free) * target.layout.of_persons(with_constant(abilities)[k])
+    old = jnp.where(free, items[:, 0, k], 0)
     values, rounds = _conditional_draws(key, target, linear, rates, 1, old, own)
     return jnp.where(free, values, 0), rounds
 

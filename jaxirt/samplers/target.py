@@ -7,24 +7,30 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..core.likelihood import conditional
 from ..core.model import Model
 from ..core.priors import Priors, log_prior
 from ..numerics import correlation
 from ..numerics.linalg import inverse
+from .layouts import Pairs, Table
 
 
 class Target(NamedTuple):
     model: Model
     priors: Priors
-    chosen: Array  # (I, K, N) in float32, the precision of all work on single cells
-    answered: Array  # (I, N)
+    chosen: Array  # (I, K, N) or, with `Pairs`, (1, K, A); in float32, the precision of all work on single cells
+    answered: Array  # (I, N) or (1, A)
     covariance: np.ndarray | None  # (m, m) of ability, when it is given
     estimated: (
         np.ndarray
     )  # the positions in `x` that have an unbounded form: all that are free, less the anchors' zeros
     logged: np.ndarray  # which of those are slopes that must stay positive
     zeros: np.ndarray  # for each, the zeros that follow it in an anchor's slopes; see `constrained`
+    layout: Table | Pairs = Table()
+
+    @property
+    def n_persons(self) -> int:
+        """With the padding."""
+        return len(self.layout.lengths) if isinstance(self.layout, Pairs) else self.answered.shape[1]
 
 
 class Position(NamedTuple):
@@ -68,12 +74,13 @@ def scatter_of(abilities: Array) -> Array:
 
 def log_population(target: Target, x: Array, scatter: Array) -> Array:
     """The log density of everything but the responses: the priors, and abilities given their covariance."""
-    model, free_form, n_persons = target.model, target.model.split(x)[1], target.answered.shape[1]
+    model, free_form, n_persons = target.model, target.model.split(x)[1], target.n_persons
     normal = -((ability_precision(target, x) * scatter).sum() + n_persons * correlation.log_determinant(free_form)) / 2
     return normal + log_prior(target.priors, model, x) + correlation.log_jacobian(free_form, model.n_factors)
 
 
 def log_posterior(target: Target, x: Array, abilities: Array) -> Array:
     items = target.model.unpack(x)[0].astype(target.chosen.dtype)
-    likelihood = conditional(target.model.family, items, abilities.astype(items.dtype), target.chosen, target.answered)
+    given = items, abilities.astype(items.dtype), target.chosen, target.answered
+    likelihood = target.layout.log_likelihood(target.model.family, *given)
     return likelihood + log_population(target, x, scatter_of(abilities))
