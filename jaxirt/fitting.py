@@ -1,15 +1,17 @@
 """`fit`: marginal maximum likelihood."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .anchoring import Anchors, anchored
 from .core.bifactor import Bifactor
-from .core.importance import Particles
+from .core.importance import Particles, estimated_places
 from .core.model import Model
 from .core.priors import Beta, Priors
+from .core.tiles import attached
 from .core.tiling import tiled
 from .data.reading import read
 from .data.responses import Responses
@@ -22,7 +24,6 @@ from .estimators.objective import Problem
 from .estimators.search import Maximum, maximise, point_at, screened
 from .estimators.wide import wide_covariance
 from .memory import check_fit
-from .numerics.blocks import padded
 from .numerics.lockstep import fetched, placed
 from .numerics.quadrature import MAX_DIMENSIONS, Rule
 from .preparation import Prepared, prepare
@@ -124,10 +125,9 @@ class Fitting(NamedTuple):
                 f"items times (options - 1) times (factors + 1), and this is {size:,}. Pass se=False."
             )
         matrix = self.se is True and (bool(design.layout.shared.any()) if known else size <= _most_dense(responses))
-        check_fit(design, responses, on_grid, sparse=on_grid and not plain, matrix=matrix)
-        return prepare(
-            design, responses, self.priors, tiled if on_grid and not plain else None, anchors.fixed if anchors else None
-        )
+        check_fit(design, responses, on_grid, sparse=True, matrix=matrix)
+        arrange = partial(tiled, grid=on_grid or (design.bifactor and not known), by_item=plain)
+        return prepare(design, responses, self.priors, arrange, anchors.fixed if anchors else None)
 
     def priors_for(self, model: Model) -> Priors:
         """With one on guessing only if the model has any."""
@@ -158,8 +158,7 @@ def fitted(
     else:
         # Standard units suit the optimiser and the weak prior. A user's prior is in the user's units.
         to_standard = np.eye(abilities.shape[1] + 1) if given.slope or given.intercept else _standardising(abilities)
-        standard: Any = padded(abilities @ to_standard[:-1, :-1] + to_standard[:-1, -1])
-        arrays = prepared.data._replace(abilities=placed(standard))
+        arrays = placed(attached(prepared.data, abilities=abilities @ to_standard[:-1, :-1] + to_standard[:-1, -1]))
         start = design.layout.start(np.zeros((*prepared.guide.shape, len(to_standard))), prepared.shares)
         start[..., :-1] = 0.5 * given.positive
         starts = [(model, np.where(model.free, start, 0).ravel())]
@@ -223,5 +222,5 @@ def _covariance(
         return Covariance(np.asarray(bfgs_covariance(problem, x, maximum.start)), np.zeros(0))
     if se and isinstance(problem.rule, Rule | Bifactor) and problem.model.free.size > most_dense:
         return wide_covariance(problem, maximum.point, lambda near: point_at(estimator, problem, near).gradient)
-    estimated = np.flatnonzero(problem.model.present) if isinstance(problem.rule, Particles) else None
+    estimated = estimated_places(problem.model, problem.data) if isinstance(problem.rule, Particles) else None
     return fetched(covariance(weighted, problem, x, estimated)) if se else None

@@ -17,10 +17,9 @@ def check_fit(design: Design, responses: Responses, on_grid: bool, sparse: bool,
     if sparse and responses.is_sparse:
         cells, n_answers = min(cells, SIZES[-1] * int(responses.lengths.sum())), int(responses.lengths.mean()) + 1
     rules = grids((n_answers, n_options - 1, m + 1), 0) if on_grid else None
-    dense_advice = "Use fewer persons" if sparse else "Use fewer persons or, for sparse responses, the default fit"
     _check(
         {
-            dense_advice: 2 * cells * n_options,
+            "Use fewer persons": 2 * cells * n_options,
             "Use fewer items or factors": 16 * n_items * n_options * (len(rules[0].log_weights) if rules else 1),
             "Pass se=False": 24 * (n_items * (n_options - 1) * (m + 1)) ** 2 * matrix,
         }

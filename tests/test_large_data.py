@@ -1,19 +1,24 @@
 """Sparse and wide data take other routes, which must end where the plain ones do."""
 
+from contextlib import contextmanager
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import binary, frame, nominal, values
+from reference import binary, frame, nominal, of_models, values
 from scipy.sparse import csr_array
 
 import jaxirt
-from jaxirt import encoding, fitting, memory, preparation
+from jaxirt import encoding, fitting, memory, preparation, targeting
+from jaxirt.core import tiling
 from jaxirt.core.tiling import tiled
 from jaxirt.data import reading, responses
-from jaxirt.samplers import roots
+from jaxirt.samplers import SAMPLERS, approximation, roots
 
 
 def as_long(wide):
@@ -61,14 +66,146 @@ def test_a_sparse_long_table_is_never_made_dense_and_gives_the_dense_results(omi
     assert drawn[drawn.index < 300].std() > 0.7  # they answered nothing that counts
     assert abs(drawn.mean()) < 0.06 and abs(drawn.std() - 1) < 0.05
     with pytest.raises(jaxirt.DataError, match="needs a cell for each pair"):
-        jaxirt.sample(data, "nrm")
+        jaxirt.sample(jaxirt.read(data, key=1), sampler="uniform")
+
+
+def in_booklets(wide, n_forms, width):
+    """Each person keeps `width` items. The first three persons keep none, and no one errs on the item `easy`."""
+    (n_persons, n_items), wide = wide.shape, wide.assign(easy=1.0)
+    firsts = np.arange(n_persons)[:, None] % n_forms * n_items // n_forms
+    wide.iloc[:, :-1] = wide.iloc[:, :-1].mask((np.arange(n_items) - firsts) % n_items >= width)
+    wide.iloc[:3, :-1] = np.nan
+    return jaxirt.read(wide)
+
+
+@contextmanager
+def kept_sparse(data):
+    """The responses as a list of answers, which the sparse routes take however few they are. No table may be built."""
+    answers = replace(data, cells=data.answers())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(encoding, "LARGE", 0)
+        patch.setattr(targeting, "_MOST_LISTED", 0.5)
+        yield answers
+    assert "codes" not in vars(answers)
+
+
+def test_sparse_responses_are_sampled_without_a_table():
+    data = in_booklets(frame(binary(400, 9)[0]), 3, 4)
+    with kept_sparse(data) as answers:
+        sparse = jaxirt.sample(answers, chains=1, draws=300, seed=1)
+        backwards = answers.select(list(range(10))[::-1])
+        assert sparse.sampled_responses(backwards).is_sparse and "codes" not in vars(backwards)
+    assert sparse.run["responses"] == encoding.fingerprint(sparse.design, data)
+    assert (
+        np.corrcoef(sparse.ability_moments[0, 3:, 0], jaxirt.fit(data, se=False).score(data)["theta"][3:])[0, 1] > 0.98
+    )
+
+
+def test_a_saved_sparse_posterior_knows_its_responses_and_goes_on(tmp_path, monkeypatch):
+    data = in_booklets(frame(binary(400, 9)[0]), 3, 4)
+    monkeypatch.setattr(encoding, "MAX_CELLS", 3999)
+    monkeypatch.setattr(preparation, "sample_size", lambda *_, **__: 300)
+    with kept_sparse(data) as answers:
+        whole = jaxirt.sample(answers, chains=1, draws=60, seed=1)
+        jaxirt.sample(answers, chains=1, draws=40, seed=1).save(tmp_path / "posterior.npz")
+        saved = jaxirt.load(tmp_path / "posterior.npz")
+        assert_allclose(saved.extend(answers, draws=20).draws, whole.draws, atol=1e-3)
+        saved.sampled_responses(data)
+        with pytest.raises(jaxirt.DataError, match="does not hold the responses"):
+            saved.sampled_responses(answers.take(np.arange(400)[::-1]))
+
+
+@pytest.mark.parametrize(
+    ("sampler", "models", "factors"),
+    [
+        ("auto", ["2pl"], 2),
+        ("metropolis", ["1pl", "3pl", "grm", "nrm"], 1),
+        ("rejection", ["2pl"], 1),
+        ("albert", ["normal-ogive"], 2),
+    ],
+)
+def test_a_sweep_over_a_list_of_answers_is_that_over_the_table(sampler, models, factors, float64, monkeypatch):
+    models = (models * 12)[:12]
+    data, kernel = in_booklets(of_models(300, models), 4, 4), SAMPLERS[sampler]
+    design = jaxirt.design.design_for(data, dict(zip(data.items, [*models, models[0]], strict=True)), factors)
+    table = targeting.set_up(design, data, jaxirt.Priors(), None, False)
+    with kept_sparse(data) as answers:
+        listed = targeting.set_up(design, answers, jaxirt.Priors(), None, True)
+    # Albert's sampler draws a number for each cell, so give it the same one for all.
+    monkeypatch.setattr("jaxirt.samplers.albert.positive_normal", lambda _, mean: abs(mean) + 0.5)
+    (target, x), results = table.starts()[0], []
+    anchored = np.isin(np.arange(x.size), target.estimated).reshape(target.model.free.shape)
+    for each in (target, listed.target(anchored)):
+        centre = approximation.unconstrained(each, x)
+        cells = approximation._settled(each, approximation._no_cells(each), centre, 3)
+        near = approximation.Approximation(cells, centre, 0.05 * np.eye(len(centre)))
+        state = kernel.init(each, near, approximation.dispersed(each, near, np.random.default_rng(0)))
+        moved = jax.jit(kernel.sweep)(jax.random.key(0), each, near, state, True)[0].position
+        assert np.abs(moved.abilities - state.position.abilities).mean() > 0.2
+        results.append((*moved, approximation.item_roots(each, cells, centre, each.model.alone)))
+    assert each.answered.shape == (1, 1216)
+    for dense, sparse in zip(*results, strict=True):
+        assert_allclose(sparse, dense, atol=1e-3)
+
+
+FOUR = {name: list(range(first, 24, 4)) for first, name in enumerate("ABCD")}
+TESTLETS = {"general": [*range(24), "easy"], "a": list(range(7)), "b": list(range(7, 13)), "c": list(range(13, 21))}
+
+
+def both_ways(data, monkeypatch, *arguments, **settings):
+    dense = jaxirt.fit(data, *arguments, **settings)
+    monkeypatch.setattr(preparation, "sample_size", lambda *_, **__: 500)
+    monkeypatch.setattr(responses, "MAX_CELLS", 500 * len(data.items))
+    monkeypatch.setattr(tiling, "_MOST_DENSE", 0)
+    with kept_sparse(data) as answers:
+        sparse = jaxirt.fit(answers, *arguments, **settings)
+    assert dense.converged and sparse.converged
+    return dense, sparse
+
+
+@pytest.mark.parametrize("case", ["known", "known dlm", "dlm", "bfgs", "bifactor"])
+def test_every_exact_fit_of_sparse_responses_is_the_dense_one(case, monkeypatch):
+    generator = np.random.default_rng(0)
+    abilities = generator.normal(size=(3200, 1))
+    if case == "bifactor":
+        loads = np.array([np.isin(range(24), items) for items in TESTLETS.values()]).T
+        wide = pd.DataFrame(binary(3200, 24, missing=0.05, loads=loads, correlation=0)[0])
+    else:
+        wide = of_models(3200, ["2pl", "grm"] * 12, abilities=abilities, missing=0.05 * (case != "known"))
+        wide.iloc[200:, :8] = wide.iloc[200:, :8].mask(np.arange(3000)[:, None] % 12 * np.ones(8) > 2)
+    data = in_booklets(wide, 6, 11)
+    settings = {
+        "known": {"abilities": abilities},
+        "known dlm": {"abilities": abilities, "method": "dlm"},
+        "dlm": {"method": "dlm"},
+        "bfgs": {"se": "bfgs"},
+        "bifactor": {"factors": TESTLETS},
+    }[case]
+    dense, sparse = both_ways(data, monkeypatch, "2pl" if case == "bifactor" else "nrm", **settings)
+    assert sparse.log_likelihood == pytest.approx(dense.log_likelihood, abs=1e-4)
+    assert_allclose(sparse.parameters["estimate"], dense.parameters["estimate"], atol=1e-3)
+    if case == "bfgs":  # which depends on the start
+        assert (sparse.parameters["se"] / dense.parameters["se"]).median() == pytest.approx(1, abs=0.05)
+    else:
+        assert_allclose(sparse.parameters["se"], dense.parameters["se"], rtol=1e-3)
+
+
+def test_a_sparse_fit_of_many_factors_is_the_dense_one_within_its_monte_carlo_error(monkeypatch):
+    loads = np.array([np.isin(range(24), items) for items in FOUR.values()]).T
+    data = in_booklets(pd.DataFrame(binary(3000, 24, missing=0.05, loads=loads, slope=1.5)[0]), 6, 12)
+    dense, sparse = both_ways(data, monkeypatch, factors=FOUR | {"D": [*FOUR["D"], "easy"]})
+    error = np.hypot(dense.log_likelihood_mcse, sparse.log_likelihood_mcse)
+    assert abs(sparse.log_likelihood - dense.log_likelihood) < 4 * error
+    ours, theirs = (each.parameters.dropna(subset="se") for each in (sparse, dense))
+    assert ((ours["estimate"] - theirs["estimate"]).abs() <= 0.25 * theirs["se"]).all()
+    assert_allclose(ours["se"], theirs["se"], rtol=0.05)
 
 
 def test_sparse_booklets_with_no_link_are_said_to_have_no_common_scale(monkeypatch):
     wide = frame(binary(4000, 12)[0]).mask(np.arange(12) // 4 != np.arange(4000)[:, None] % 3)
     monkeypatch.setattr(encoding, "LARGE", 0)
     design = jaxirt.design.design_for(data := jaxirt.read(wide), "2pl", 1)
-    assert "3 sets that no person links" in preparation.prepare(design, data, jaxirt.Priors(), True).notices[0]
+    assert "3 sets that no person links" in preparation.prepare(design, data, jaxirt.Priors(), tiled).notices[0]
 
 
 @pytest.fixture(scope="module")

@@ -7,12 +7,15 @@ onto the normal approximation to their posterior, and turned by a rotation of th
 persons cancel. While the particles stay put this is a smooth function of the parameters, to climb like any other.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from ..families import Family
 from ..numerics import correlation
 from ..numerics.blocks import map_blocks, sum_blocks
 from ..numerics.linalg import inverse
@@ -22,6 +25,7 @@ from ..numerics.random import fast_key
 from .information import block_diagonal
 from .likelihood import Terms, by_item, centred_moments, item_information
 from .model import Data, Model, join, logits, with_constant
+from .tiles import Tiled, added, by_person, items_of, rows_of, summed, with_rows
 
 _NEWTON_STEPS = 30
 _NEAR = 0.05  # to the mode, in units of ability
@@ -40,10 +44,19 @@ class Particles(NamedTuple):
 
 
 @batchable()
-def places_for(model: Model, x: Array, data: Data, starts: Array, words: Array) -> Places:
+def places_for(model: Model, x: Array, data: Data | Tiled, starts: Array, words: Array) -> Places:
     """Each person's posterior mode, by Newton's method from `starts` (N, m), and the curvature there."""
-    family, (items, root), m = model.family, model.unpack(x), model.n_factors
-    slopes, prior = items[..., :-1], inverse(root @ root.T)
+    (items, root), keys = model.unpack(x), jax.random.bits(fast_key(words), (len(starts), 2), jnp.uint32)
+    prior = inverse(root @ root.T)
+    return by_person(
+        lambda columns, _, own: _places(model.family, items_of(items, columns), prior, *own),
+        with_rows(data, (starts, keys)),
+    )
+
+
+def _places(family: Family, items: Array, prior: Array, data: Data, own: tuple[Array, Array]) -> Places:
+    """Given the prior precision, and each person's start and key."""
+    slopes, m = items[..., :-1], len(prior)
     products = jnp.einsum("ikr,ils->iklrs", slopes, slopes).reshape(-1, m * m)
 
     def place(rows: tuple[Data, Array, Array]) -> Places:
@@ -67,8 +80,7 @@ def places_for(model: Model, x: Array, data: Data, starts: Array, words: Array) 
         spreads = jax.scipy.linalg.solve_triangular(lower, rotations, lower=True, trans=1)
         return Places(theta, spreads, -jnp.log(jnp.diagonal(lower, axis1=1, axis2=2)).sum(axis=1))
 
-    keys = jax.random.bits(fast_key(words), (len(starts), 2), jnp.uint32)
-    return map_blocks(place, (data, starts, keys), len(products) + m * m)
+    return map_blocks(place, (data, *own), len(products) + m * m)
 
 
 def _log_population(model: Model, free_form: Array, scatter: Array, n_persons: Array) -> Array:
@@ -86,9 +98,8 @@ class _Weighted(NamedTuple):
     curvature: Array  # (I, K, K, B, S)
 
 
-def _weighted(model: Model, x: Array, block: Data, places: Places, cloud: Cloud) -> _Weighted:
+def _weighted(family: Family, items: Array, root: Array, block: Data, places: Places, cloud: Cloud) -> _Weighted:
     """XLA drops whatever a caller leaves unused."""
-    family, (items, root) = model.family, model.unpack(x)
     items, whitening = items.astype("float32"), jnp.linalg.inv(root)
     design = jax.vmap(with_constant, out_axes=1)(places.centres[:, :, None] + places.spreads @ cloud.points)
     prior = -(jnp.tensordot(whitening, design[:-1], 1) ** 2).sum(axis=0) / 2 - jnp.log(jnp.diag(root)).sum()
@@ -106,17 +117,24 @@ def _weighted(model: Model, x: Array, block: Data, places: Places, cloud: Cloud)
     return _Weighted(masses + places.log_volumes, weights.astype(items.dtype), design, *rest)
 
 
-def _row_cells(model: Model, cloud: Cloud) -> int:
-    return model.free[..., 0].size * len(cloud.log_weights)
+def _row_cells(items: Array, cloud: Cloud) -> int:
+    return items[..., 0].size * len(cloud.log_weights)
 
 
 @batchable()
-def log_likelihoods(model: Model, x: Array, data: Data, particles: Particles) -> Array:
+def log_likelihoods(model: Model, x: Array, data: Data | Tiled, particles: Particles) -> Array:
     """(N,), for each person."""
-    places, cloud = particles
-    return map_blocks(
-        lambda rows: _weighted(model, x, rows[0], rows[1], cloud).masses, (data, places), _row_cells(model, cloud)
-    )
+    (places, cloud), (items, root) = particles, model.unpack(x)
+
+    def masses(columns: Array, _: Array, rows: tuple[Data, Places]) -> Array:
+        own = items_of(items, columns)
+        return map_blocks(
+            lambda block: _weighted(model.family, own, root, block[0], block[1], cloud).masses,
+            rows,
+            _row_cells(own, cloud),
+        )
+
+    return by_person(masses, with_rows(data, places))
 
 
 def _summed(products: Array, design: Array) -> Array:
@@ -124,45 +142,66 @@ def _summed(products: Array, design: Array) -> Array:
     return jnp.tensordot(products, design, ((-2, -1), (1, 2))).astype(float)
 
 
-def terms(model: Model, x: Array, data: Data, particles: Particles) -> Terms:
-    items, cloud = model.unpack(x)[0], particles.cloud
+def terms(model: Model, x: Array, data: Data | Tiled, particles: Particles) -> Terms:
+    (items, root), (places, cloud) = model.unpack(x), particles
 
-    def block_terms(rows: tuple[Data, Places]) -> tuple:
-        masses, weights, design, residuals, _ = _weighted(model, x, *rows, cloud)
+    def block_terms(items: Array, rows: tuple[Data, Places]) -> tuple:
+        masses, weights, design, residuals, _ = _weighted(model.family, items, root, *rows, cloud)
         (chosen, answered), weighted = by_item(rows[0], items.shape), design * weights
         means = weighted.sum(axis=2).astype(float)
         # At each person's mean, which is near enough for the steps that it scales.
         information = item_information(model.family, items, means[:-1], answered)
         sums = chosen @ means.T, answered @ means.T
-        return rows[0].weight @ masses, _summed(residuals, weighted), _summed(design, weighted), information, sums
+        return (_summed(residuals, weighted), information, sums), (rows[0].weight @ masses, _summed(design, weighted))
 
-    value, by_items, scatter, information, sums = sum_blocks(
-        block_terms, (data, particles.places), _row_cells(model, cloud), _CELLS
+    (by_items, information, sums), (value, scatter) = added(
+        lambda own, rows: sum_blocks(partial(block_terms, own), rows, _row_cells(own, cloud), _CELLS),
+        items,
+        with_rows(data, places),
     )
     by_correlations = jax.grad(_log_population, 1)(model, model.split(x)[1], scatter[:-1, :-1], data.weight.sum())
     return Terms(value, join(model.folded(by_items), by_correlations), information, centred_moments(*sums))
 
 
-def observed_information(model: Model, x: Array, data: Data, particles: Particles, estimated: Array) -> Array:
-    """Louis's identity, in the tied coefficients and correlations. Only coefficients at `estimated` get whole rows."""
+def estimated_places(model: Model, data: Data | Tiled) -> np.ndarray:
+    """The positions of the coefficients that are present. Tiles need as many within each item, so they get (I, E)."""
+    if not isinstance(data, Tiled):
+        return np.flatnonzero(model.present)
+    present = model.present.reshape(len(model.present), -1)
+    return np.argsort(~present, axis=1, kind="stable")[:, : present.sum(axis=1).max()]
+
+
+def observed_information(model: Model, x: Array, data: Data | Tiled, particles: Particles, estimated: Array) -> Array:
+    """Louis's identity, in the tied coefficients and correlations. Only the `estimated_places` get whole rows."""
     (n_items, n_logits, n_terms), free_form, cloud = model.free.shape, model.split(x)[1], particles.cloud
     by_scatter = jax.jacfwd(jax.grad(_log_population, 2), 1)(model, free_form, jnp.zeros((n_terms - 1,) * 2), 0.0)
     by_products = jnp.pad(by_scatter, ((0, 1), (0, 1), (0, 0))).reshape(n_terms**2, -1).T.astype("float32")
+    (items, root), size = model.unpack(x), model.free[0].size
 
-    def block_terms(rows: tuple[Data, Places]) -> tuple[Array, Array, Array]:
-        _, weights, design, residuals, curvature = _weighted(model, x, *rows, cloud)
+    def block_terms(items: Array, estimated: Array, rows: tuple[Data, Places]) -> tuple[Array, Array, Array]:
+        _, weights, design, residuals, curvature = _weighted(model.family, items, root, *rows, cloud)
         products = (design[:, None] * design).reshape(-1, *weights.shape)
         scores = residuals.reshape(-1, *weights.shape)[estimated // n_terms] * design[estimated % n_terms]
         scores = jnp.concatenate([scores, jnp.tensordot(by_products, products, 1)])
         deviations = (scores - (scores * weights).sum(axis=2, keepdims=True)) * jnp.sqrt(weights)
         return _summed(deviations, deviations), _summed(curvature * weights, products), _summed(weights, products)
 
-    covariance, complete, scatter = sum_blocks(block_terms, (data, particles.places), _row_cells(model, cloud), _CELLS)
+    def add(columns: Any, rows: tuple[Data, Places], totals: tuple) -> tuple:
+        own, local, places = items_of(items, columns), estimated, estimated
+        if isinstance(data, Tiled):
+            within = rows_of(estimated, columns)
+            local, places = ((each[:, None] * size + within).ravel() for each in (jnp.arange(len(own)), columns))
+        places = jnp.append(jnp.where(places < items.size, places, len(x)), jnp.arange(items.size, len(x)))
+        new = sum_blocks(partial(block_terms, own, local), rows, _row_cells(own, cloud), _CELLS)
+        covariance = totals[0].at[places[:, None], places].add(new[0], mode="drop")
+        return covariance, totals[1].at[columns].add(new[1], mode="drop"), totals[2] + new[2]
+
+    zero = jnp.zeros((len(x), len(x))), jnp.zeros((n_items, n_logits, n_logits, n_terms**2)), jnp.zeros(n_terms**2)
+    covariance, complete, scatter = summed(add, with_rows(data, particles.places), zero)
     complete = complete.reshape(n_items, n_logits, n_logits, n_terms, n_terms).swapaxes(2, 3)
     scatter = scatter.reshape(n_terms, n_terms)[:-1, :-1]
     whole = jax.scipy.linalg.block_diag(
         block_diagonal(complete.reshape(n_items, n_logits * n_terms, -1)),
         -jax.hessian(_log_population, 1)(model, free_form, scatter, data.weight.sum()),
     )
-    rows = jnp.concatenate([estimated, model.free.size + jnp.arange(model.n_correlations)])
-    return whole.at[rows[:, None], rows].add(-covariance)
+    return whole - covariance

@@ -9,6 +9,7 @@ expands into a few matrix products, so no array has a person, a node and an item
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,9 +35,9 @@ def observed_information(family: Family, items: Array, data: Data | Tiled, rule:
     return over_tiles(partial(route, family, rule=rule), items, data)
 
 
-def over_tiles(route: Callable[[Array, Data], Array], items: Array, data: Data | Tiled, n_more: int = 0) -> Array:
+def over_tiles(route: Callable[[Array, Any], Array], items: Array, data: Data | Tiled, n_more: int = 0) -> Array:
     """Add up `route(items, dense data)`, a square matrix in the flattened coefficients and `n_more` parameters."""
-    if isinstance(data, Data):
+    if not isinstance(data, Tiled):
         return route(items, data)
     size = items.size + n_more
 

@@ -3,7 +3,7 @@
 A tile is B persons and the W items that any of them answered. `tiling` makes them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
@@ -24,9 +24,19 @@ class Tiles(NamedTuple):
     data: Data  # with a leading axis of tiles
 
 
+class Takers(NamedTuple):
+    """n items, each with the B persons who answered it."""
+
+    items: Any  # (n,)
+    persons: Any  # (n, B), whose spare places have N; None for all persons
+    chosen: Array  # (n, C - 1, B)
+    answered: Array  # (n, B)
+
+
 class Tiled(NamedTuple):
     parts: tuple[Tiles, ...]
     weight: Array  # (N,)
+    takers: tuple[Takers, ...] = ()  # the same answers, for a method that visits one item at a time
 
 
 def attached(data: Data | Tiled, weight: np.ndarray | None = None, **fields: Any) -> Any:
@@ -44,16 +54,54 @@ def attached(data: Data | Tiled, weight: np.ndarray | None = None, **fields: Any
     return filled(data, everyone, {})._replace(parts=parts)
 
 
-def summed(function: Callable[[Array, Data, Any], Any], data: Tiled, totals: Any) -> Any:
-    """`totals = function(columns, tile, totals)`, for every tile in turn."""
+def beside(data: Tiled, extras: Iterable[Any]) -> Tiled:
+    """Each tile's data as a pair with its share of `extras`: for each part, arrays with a leading axis of tiles."""
+    parts = (part._replace(data=(part.data, own)) for part, own in zip(data.parts, extras, strict=True))  # type: ignore[arg-type]
+    return data._replace(parts=tuple(parts))
+
+
+def with_rows(data: Data | Tiled, rows: Any) -> Any:
+    """The data, or each tile's, as a pair with its persons' share of arrays that have a row for each person."""
+    if not isinstance(data, Tiled):
+        return data, rows
+    return beside(data, (rows_of(rows, part.persons) for part in data.parts))
+
+
+def rows_of(arrays: Any, rows: Array) -> Any:
+    """A spare place gets the last row."""
+    return jax.tree.map(lambda array: jnp.take(array, rows, 0, mode="clip"), arrays)
+
+
+def added(function: Callable[[Array, Any], tuple[Any, Any]], items: Array, data: Any) -> tuple[Any, Any]:
+    """Add up `function(coefficients, dense data)`: a pair of what has a row for each item, and of all else."""
+    if not isinstance(data, Tiled):
+        return function(items, data)
+    function = jax.jit(function, inline=True)  # traced once, for its shapes and for the loop
+
+    def add(columns: Array, tile: Any, totals: tuple) -> tuple:
+        own, rest = function(items_of(items, columns), tile)
+        by_item = jax.tree.map(lambda old, new: old.at[columns].add(new, mode="drop"), totals[0], own)
+        return by_item, jax.tree.map(jnp.add, totals[1], rest)
+
+    columns, _, tile = jax.tree.map(lambda array: array[0], data.parts[0])
+    own, rest = zeros_like_result(function, items_of(items, columns), tile)
+    return summed(
+        add, data, (jax.tree.map(lambda new: jnp.zeros_like(new, shape=(len(items), *new.shape[1:])), own), rest)
+    )
+
+
+def summed(function: Callable[[Any, Any, Any], Any], data: Any, totals: Any) -> Any:
+    """`totals = function(columns, tile, totals)`, for every tile in turn. Dense data are one tile."""
+    if not isinstance(data, Tiled):
+        return function(slice(None), data, totals)
     for part in data.parts:
         totals = jax.lax.scan(lambda sums, own: (function(own.columns, own.data, sums), None), totals, part)[0]
     return totals
 
 
-def by_person(function: Callable[[Any, Any, Data], Any], data: Data | Tiled) -> Any:
+def by_person(function: Callable[[Any, Any, Any], Any], data: Data | Tiled) -> Any:
     """The rows of `function(columns, persons, dense data)`, in the order of the persons."""
-    if isinstance(data, Data):
+    if not isinstance(data, Tiled):
         return function(slice(None), slice(None), data)
     first = jax.tree.map(lambda array: array[0], data.parts[0])
     blank = zeros_like_result(function, *first)

@@ -5,46 +5,69 @@ Otherwise persons with similar items go together, by their minimum hashes (Brode
 has a cell for each answer and person in it, so it is small.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .model import Data
-from .tiles import Tiled, Tiles
+from .tiles import Takers, Tiled, Tiles
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 SIZES = 256, 16  # persons in a tile with missing cells
 _BOOKLET = 2048  # the most in one without
-_CURVES = 40  # an item's curves cost about as much as this many of its cells
+_CURVES = 40  # an item's curves on a grid cost about as much as this many of its cells
+_GATHERING = 2  # and with no grid, to fetch its coefficients and put back its sums
 _MOST_DENSE = 2**28  # cells; past this, tiles are worth some speed to save memory
 _MOST_WIDTHS = 4  # each is compiled apart
 
 
-def tiled(answers: "csr_array", wanted: np.ndarray) -> Tiled | None:
-    """Indicators of the `wanted` values (I, K) among `answers` (N, I). None if dense arrays would do as well."""
+def tiled(answers: "csr_array", wanted: np.ndarray, grid: bool = True, by_item: bool = False) -> Tiled | None:
+    """Indicators of the `wanted` values (I, K) among `answers` (N, I). None if dense arrays would do as well.
+
+    `grid` is whether persons share their points of ability, and `by_item` whether to list each item's takers too.
+    """
+    if (parts := _parts(answers, wanted, _CURVES if grid and not by_item else _GATHERING)) is None:
+        return None
+    weight: Any = 1.0 * (np.diff(answers.indptr) > 0)
+    return Tiled(parts, weight, _takers(answers, wanted) if by_item else ())
+
+
+def _parts(answers: "csr_array", wanted: np.ndarray, overhead: int) -> tuple[Tiles, ...] | None:
     lengths, generator = np.diff(answers.indptr), np.random.default_rng(0)
     present = np.flatnonzero(lengths)
     hashed, starts = generator.random(len(wanted))[answers.indices], answers.indptr[present]
     _, patterns, counts = np.unique(np.add.reduceat(hashed, starts), return_inverse=True, return_counts=True)
     if (typical := len(present) // len(counts) // 4) >= SIZES[0]:
         members = np.split(present[np.argsort(patterns, kind="stable")], counts.cumsum()[:-1])
-        return Tiled(
-            _booklets(answers, wanted, members, min(_BOOKLET, 2 ** (typical.bit_length() - 1))), 1.0 * (lengths > 0)
-        )
+        return _booklets(answers, wanted, members, min(_BOOKLET, 2 ** (typical.bit_length() - 1)))
 
     ends = np.minimum.reduceat(hashed, starts), np.maximum.reduceat(hashed, starts)
     order = present[np.lexsort((patterns, *ends, np.log2(lengths[present]).astype(int) // 2))]
 
     def cost(size: int) -> float:
         firsts = np.linspace(0, max(len(order) - size, 0), 32).astype(int)
-        return np.mean([len(np.unique(answers[order[at : at + size]].indices)) for at in firsts]) * (1 + _CURVES / size)
+        return np.mean([len(np.unique(answers[order[at : at + size]].indices)) for at in firsts]) * (
+            1 + overhead / size
+        )
 
     least, size = min((cost(size), size) for size in SIZES)
     if least > len(wanted) * (0.5 if answers.shape[0] * wanted.size <= _MOST_DENSE else 2):
         return None
-    return Tiled(_mixed(answers, wanted, order, size), 1.0 * (lengths > 0))
+    return _mixed(answers, wanted, order, size)
+
+
+def _takers(answers: "csr_array", wanted: np.ndarray) -> tuple[Takers, ...]:
+    by_item, parts = answers.T.tocsr(), []
+    counts = np.diff(by_item.indptr)
+    for items in map(np.sort, _by_width(counts, np.ones_like(counts))):
+        own, answered = by_item[items], np.arange(max(1, counts[items].max())) < counts[items, None]
+        persons, values = np.full(answered.shape, answers.shape[0], np.int32), np.zeros(answered.shape, own.dtype)
+        persons[answered], values[answered] = own.indices, own.data
+        cells: Any = (values[:, None] == wanted[items, :, None]) & answered[:, None], answered
+        parts.append(Takers(items, persons, *(each.view(np.int8) for each in cells)))
+    return tuple(parts)
 
 
 def _padded(rows: np.ndarray, size: int, filler: int) -> np.ndarray:

@@ -57,7 +57,7 @@ class Responses:
         if len(self) * len(self.items) > MAX_CELLS:
             raise DataError(
                 f"{self.source} has {len(self):,} persons and {len(self.items):,} items. This step needs a cell for "
-                f"each pair, and takes {MAX_CELLS:,}. Only scoring, and fit with up to three factors, stay sparse."
+                f"each pair, and takes {MAX_CELLS:,}. Scoring, fit and the default sampler stay sparse."
             )
         return self.cells.toarray() - 1
 

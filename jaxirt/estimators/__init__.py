@@ -19,7 +19,7 @@ class Estimator(NamedTuple):
     tabulate: bool  # whether its steps agree with the interpolated likelihood
     max_evaluations: int
     memory: Callable[[int], tuple] = _no_memory  # with which the method starts, for this many parameters
-    needs_grid: bool = False  # and dense responses, so it takes at most three factors and no bifactor pattern
+    needs_grid: bool = False  # and each item's takers, so it takes at most three factors and no bifactor pattern
 
 
 ESTIMATORS = {

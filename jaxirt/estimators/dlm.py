@@ -6,10 +6,12 @@ With the other items fixed, and W_jq person j's current posterior weight on node
 
 BFGS maximises it, W takes in the new curve, and the next item follows. Two choices are ours: BFGS works in coordinates
 whitened by the item's information, and each sweep opens with a joint step for the origin and unit of the scale, which
-no single item can move, and for common slopes and the groups' distributions.
+no single item can move, and for common slopes and the groups' distributions. With sparse responses, a visit touches
+only the persons who answered that item.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +19,8 @@ from jax import Array
 from jax.scipy.optimize import OptimizeResults, minimize
 
 from ..core.likelihood import by_item, conditional, posterior
-from ..core.model import Data, logits
+from ..core.model import logits
+from ..core.tiles import Takers, Tiled, by_person, items_of, rows_of
 from ..families.base import every_option
 from ..numerics.ascent import Method, Point
 from ..numerics.lockstep import batchable
@@ -74,14 +77,20 @@ def _bfgs(gain: Gain, start: Array, gtol: Array | float) -> OptimizeResults:
 def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) -> tuple[Array, Array]:
     """Visit the items in turn. `visit(item, gain)` returns the change to make to it, and anything to collect."""
     model, data, rule = problem[:3]
-    assert isinstance(rule, Rule | None) and isinstance(data, Data)
+    assert isinstance(rule, Rule | None)
     items, root, rule = model.unpack(x)[0], model.grid_axes(x), rule and rule._replace(normals=model.normals(x))
-    chosen, answered = by_item(data, items.shape)
-    weights = None if rule is None else posterior(model.family, model.standardised(x), data, rule)[0].T
+    sparse, on_grid = isinstance(data, Tiled), model.standardised(x)
 
-    def one_item(state: tuple, item: Array) -> tuple[tuple, Array]:
-        x, weights = state
-        current, mine, seen = items[item][None], chosen[item], answered[item]
+    def rows(columns: Any, _: Array, own: Any) -> Array:
+        return own.abilities if rule is None else posterior(model.family, items_of(on_grid, columns), own, rule)[0]
+
+    # Each person's posterior weights, or known abilities. Rows are quicker to gather, and columns to use all at once.
+    beliefs = by_person(rows, data) if sparse else by_person(rows, data).T
+
+    def one_item(state: tuple, takers: Takers) -> tuple[tuple, Array]:
+        (x, beliefs), (item, persons, *cells) = state, takers
+        current, (mine, seen) = items[item][None], (each.astype(float) for each in cells)
+        weights, weight = (rows_of(each, persons).T if sparse else each for each in (beliefs, data.weight))
         picks = every_option(mine[None], seen[None])[0]  # (C, N)
 
         def moved(change: Array) -> Array:
@@ -104,8 +113,7 @@ def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) ->
             return jnp.expm1(jnp.minimum(new - old, 300))
 
         def known(change: Array) -> Array:
-            assert data.abilities is not None
-            return conditional(model.family, changed(change), data.abilities.T, mine[None], seen[None])
+            return conditional(model.family, changed(change), weights, mine[None], seen[None])
 
         base = penalty(problem, x) + (known(jnp.zeros(current.size)) if rule is None else 0)
 
@@ -113,7 +121,7 @@ def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) ->
             if rule is None:
                 own = known(change)
             else:
-                own = (data.weight * jnp.log1p((picks * (excess(change) @ weights)).sum(axis=0))).sum()
+                own = (weight * jnp.log1p((picks * (excess(change) @ weights)).sum(axis=0))).sum()
             return own + (penalty(problem, moved(change)) - base)
 
         change, collected = visit(item, gain)
@@ -121,7 +129,13 @@ def _sweep(problem: Problem, x: Array, visit: Callable[[Array, Gain], tuple]) ->
             update = excess(change)
             factor = 1 + sum(update[c][:, None] * picks[c] for c in range(len(picks)))
             weights = weights * factor / (1 + (picks * (update @ weights)).sum(axis=0))
-        return (moved(change), weights), collected
+            beliefs = beliefs.at[persons].set(weights.T, mode="drop") if sparse else weights
+        return (moved(change), beliefs), collected
 
-    (x, _), collected = jax.lax.scan(one_item, (x, weights), jnp.arange(len(items)))
-    return x, collected
+    parts = data.takers if sparse else [Takers(jnp.arange(len(items)), None, *by_item(data, items.shape))]
+    state, collected = (x, beliefs), []
+    for part in parts:
+        state, own = jax.lax.scan(one_item, state, part)
+        collected.append(own)
+    order = jnp.argsort(jnp.concatenate([part.items for part in parts]))
+    return state[0], jax.tree.map(lambda *each: jnp.concatenate(each)[order], *collected)

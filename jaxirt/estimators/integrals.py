@@ -8,10 +8,11 @@ from functools import lru_cache
 import numpy as np
 from jax import Array
 
-from ..core.bifactor import Bifactor, groups_of
+from ..core.bifactor import Bifactor, groups_in, groups_of
 from ..core.importance import Particles, log_likelihoods, places_for
 from ..core.likelihood import typical_width
 from ..core.model import Model
+from ..core.tiles import Tiled
 from ..numerics.lockstep import batchable, fetched
 from ..numerics.quadrature import MAX_DIMENSIONS, Cloud, Rule, rules, short_rules, spherical_radial
 from .objective import Problem
@@ -68,6 +69,9 @@ def under(problem: Problem, rule: Unplaced | None, x: Array | np.ndarray, turn: 
     """
     if problem.model.population:
         rule = fetched(_covering(problem.model, x, rule))
+    if isinstance(rule, Bifactor) and isinstance(problem.data, Tiled):
+        of_tiles = tuple(groups_in(np.asarray(part.columns), rule.groups) for part in problem.data.parts)
+        rule = rule._replace(of_tiles=of_tiles)
     if not isinstance(rule, Cloud):
         return problem._replace(rule=rule)
     (model, data, earlier), words = problem[:3], np.random.SeedSequence(turn).generate_state(2)

@@ -5,6 +5,7 @@ Convergence is judged on the gradient g, as g' B g, where B g is the step of par
 the mean and covariance of ability would. Those are the directions in which plain EM crawls.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +19,7 @@ from ..core.importance import Particles
 from ..core.likelihood import Terms
 from ..core.model import Data, Model, join, with_constant
 from ..core.priors import HalfNormal, Normal, Priors, log_prior, prior_precision, reported
-from ..core.tiles import Tiled
+from ..core.tiles import Tiled, added
 from ..numerics import correlation
 from ..numerics.ascent import ROUNDING, Point
 from ..numerics.blocks import sum_blocks
@@ -36,7 +37,7 @@ _BARRIER = 1e-4  # keeps a half-normal mode just inside its boundary, where the 
 
 class Problem(NamedTuple):
     model: Model
-    data: Any  # `Data` or, on a grid, `Tiled`
+    data: Any  # `Data` or `Tiled`
     rule: Rule | Bifactor | Particles | None  # None when abilities are known
     priors: Priors
     held: np.ndarray  # (I + 1,) which items, and last whether the distribution of ability, have the weak prior
@@ -152,18 +153,21 @@ def precondition(problem: Problem, x: Array, covariance: Array, vector: Array) -
     return item_step(problem.model, covariance, vector) + population_step(problem, x, vector)
 
 
-def known_terms(model: Model, items: Array, data: Data) -> tuple[Array, Array, Array]:
+def known_terms(model: Model, items: Array, data: Data | Tiled) -> tuple[Array, Array, Array]:
     """The log-likelihood, its gradient and the items' information when abilities are known."""
 
-    def terms(block: Data) -> tuple[Array, Array, Array]:
+    def terms(items: Array, block: Data) -> tuple[tuple[Array, Array], Array]:
         assert block.abilities is not None
         abilities, (chosen, answered) = block.abilities.T, likelihood.by_item(block, items.shape)
         value, gradient = jax.value_and_grad(likelihood.conditional, 1)(
             model.family, items, abilities, chosen, answered
         )
-        return value, gradient, likelihood.item_information(model.family, items, abilities, answered, chosen)
+        return (gradient, likelihood.item_information(model.family, items, abilities, answered, chosen)), value
 
-    return sum_blocks(terms, data, items.shape[0] * items.shape[1] ** 2)
+    by_item, value = added(
+        lambda own, tile: sum_blocks(partial(terms, own), tile, len(own) * own.shape[1] ** 2), items, data
+    )
+    return value, *by_item
 
 
 def _terms(problem: Problem, x: Array, tabulate: bool) -> tuple[Terms, Array | float]:
