@@ -17,18 +17,18 @@ def check_fit(design: Design, responses: Responses, on_grid: bool, sparse: bool,
     if sparse and responses.is_sparse:
         cells, n_answers = min(cells, SIZES[-1] * int(responses.lengths.sum())), int(responses.lengths.mean()) + 1
     rules = grids((n_answers, n_options - 1, m + 1), 0) if on_grid else None
-    dense_advice = "Use fewer persons" if sparse else "Use fewer persons or, for sparse responses, the default fit"
     _check(
         {
-            dense_advice: 2 * cells * n_options,
+            "Use fewer persons": 2 * cells * n_options,
             "Use fewer items or factors": 16 * n_items * n_options * (len(rules[0].log_weights) if rules else 1),
             "Pass se=False": 24 * (n_items * (n_options - 1) * (m + 1)) ** 2 * matrix,
         }
     )
 
 
-def check_sample(design: Design, responses: Responses, chains: int) -> None:
-    cells, n_options = len(responses) * len(design.items), design.options.shape[1]
+def check_sample(design: Design, responses: Responses, chains: int, as_list: bool) -> None:
+    cells = int(responses.counts.sum()) if as_list else len(responses) * len(design.items)
+    n_options = design.options.shape[1]
     _check(
         {"Use fewer persons, or fit": 4 * cells * n_options**2, "Lower chains=": 4 * chains * cells * (n_options - 1)}
     )
