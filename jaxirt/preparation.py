@@ -222,8 +222,8 @@ def reversed_items(prepared: Prepared, reported: np.ndarray) -> list[str]:
 def _rest_covariances(prepared: Prepared) -> np.ndarray:
     """(I,) of each item's score with that on the other items of its factors, in a sample of the persons."""
     data, guide, loads = prepared.sample, prepared.guide, 1.0 * prepared.design.loads
-    rows = sampled_rows(min(sample_size(guide.size, complete=False), len(data.weight)), len(data.weight))
+    rows = slice(None, None, 1 + len(data.weight) // sample_size(guide.size, data.answered is None))
     answered = np.asarray(data.weight)[rows, None] if data.answered is None else np.asarray(data.answered)[rows]
-    scores = (np.asarray(data.chosen)[rows].reshape(-1, *guide.shape) * guide).sum(axis=2)
+    scores = np.einsum("nik,ik->ni", np.asarray(data.chosen)[rows].reshape(-1, *guide.shape), guide)
     centred = scores - answered * (prepared.shares[:, 1:] * guide).sum(axis=1)
-    return ((centred.T @ (centred @ loads) - (centred**2).sum(axis=0)[:, None]) * loads).sum(axis=1)
+    return ((centred.T @ (centred @ loads) - np.einsum("ni,ni->i", centred, centred)[:, None]) * loads).sum(axis=1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -9,6 +10,7 @@ from reference import TWO_FACTORS, Brute, binary, frame, nominal, two_factor, va
 from scipy.special import expit
 
 import jaxirt
+from jaxirt.cli import main
 
 
 @settings(max_examples=10)
@@ -168,3 +170,31 @@ def test_a_long_steep_test_keeps_its_slopes_and_its_coverage():
     assert fit.converged
     assert np.mean(values(fit, "slope") / (slopes[:, 0] * abilities.std())) == pytest.approx(1, abs=0.025)
     assert np.mean(np.abs(scores["theta"] - standard) < 1.96 * scores["se"]) == pytest.approx(0.95, abs=0.025)
+
+
+@pytest.mark.parametrize(("n_persons", "n_items"), [(1000, 300), (300, 3000)])
+def test_sampling_a_long_steep_test_keeps_its_slopes_and_its_coverage(n_persons, n_items):
+    responses, slopes, _, abilities = binary(n_persons, n_items, slope=2)
+    posterior = jaxirt.sample(responses, chains=2, draws=200, seed=1)
+    mean, sd = posterior.abilities.to_numpy().T
+    assert np.median(values(posterior, "slope") / slopes[:, 0] / abilities.std()) == pytest.approx(1, abs=0.05)
+    assert np.mean(np.abs(mean - (abilities[:, 0] - abilities.mean()) / abilities.std()) < 1.96 * sd) > 0.9
+
+
+def test_the_sampler_and_the_command_line_refuse_and_warn_as_fit_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    responses = frame(binary(500, 8)[0])
+    responses.where(np.equal.outer(responses.index < 250, np.arange(8) < 4)).to_csv("unlinked.csv", index=False)
+    responses.assign(q3=1 - responses["q3"], q8=1).to_csv("reversed.csv", index=False)
+    responses.iloc[:, :2].to_csv("short.csv", index=False)
+    responses.mask(np.outer(responses.index == 4, np.arange(8) == 1), 99).to_csv("coded.csv", index=False)
+    for command in ("fit", "sample --draws 50 --warmup 20 --seed 1"):
+        for file, code, message in [
+            ("unlinked", 0, "no common scale"),
+            ("reversed", 0, "the coding: 'q3'"),
+            ("reversed", 0, "nobody answered: 'q8'"),
+            ("short", 2, "Too few items"),
+            ("coded", 2, "line 6, column 'q2'"),
+        ]:
+            result = CliRunner().invoke(main, [*command.split(), f"{file}.csv"], catch_exceptions=False)
+            assert result.exit_code == code and message in result.stderr

@@ -95,7 +95,8 @@ def expectation(family: Family, items: Array, data: Data | Tiled, rule: Rule, ta
             by_normals = jax.vjp(lambda own: natural(own, persons), rule.normals)[1](weights @ features(rule.nodes).T)[
                 0
             ]
-        return block.weight @ values, sums, block.weight @ block.chosen, mass, by_normals
+        totals = block.weight @ block.chosen if logistic else sums.sum(axis=1)
+        return block.weight @ values, sums, totals, mass, by_normals
 
     tabulate &= n_factors == 1 and data.answered is None and data.background is None and len(data.weight) > 2 * n_knots
     if tabulate and isinstance(family, Logistic):

@@ -26,7 +26,7 @@ Unplaced = Rule | Bifactor | Cloud
 
 def twin_rules(model: Model, n_answers: int, level: int) -> tuple[Unplaced, Unplaced] | None:
     """For persons who give about `n_answers`. None if that level would take too many nodes."""
-    m, n_logits = model.n_factors, model.free.shape[1]
+    m, n_logits = model.n_factors, 1 if model.family.binary else model.free.shape[1]
     if model.bifactor:
         groups, general = groups_of(model.present[:, 0, :-1]), grids((n_answers, n_logits, 2), level)
         specific = short_rules(typical_width((groups.members.shape[1], n_logits, 2)), level)
