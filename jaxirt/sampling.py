@@ -16,10 +16,10 @@ from .encoding import fingerprint
 from .errors import DataError, announce, choice, listing, whole_number
 from .memory import check_sample
 from .numerics.blocks import padded
-from .preparation import reversed_items
 from .results import draws as reporting
 from .results import table
 from .results.posterior import Posterior, unmixed_notice
+from .results.reversal import reversed_items
 from .runtime import precise, progress_bar, settled_seed
 from .samplers import SAMPLERS, Sampler
 from .samplers.approximation import approximate

@@ -57,17 +57,31 @@ def typical_width(shape: tuple[int, ...]) -> float:
     return (1 + 0.6 * n_items * min(n_logits, 3) / (n_terms - 1)) ** -0.5
 
 
-def posterior(family: Family, items: Array, data: Data, rule: Rule) -> tuple[Array, Array]:
-    """Each person's weights on the nodes (N, Q), and marginal log-likelihood (N,)."""
-    linear, joint = logits(items, rule.nodes), jnp.asarray(rule.log_weights)
+Curves = tuple[Array, Array | None]
+"""The first option's log probabilities (I, Q) and, but for a logistic family, the others' log odds (I, C - 1, Q)."""
+
+
+def _curves(family: Family, items: Array, rule: Rule) -> Curves:
+    linear = logits(items, rule.nodes)
     if isinstance(family, Logistic):
-        first, constant = -family.log_normaliser(linear), data.chosen @ items[..., -1].ravel()
-        summed = data.chosen @ items[..., :-1].reshape(-1, len(rule.nodes))
+        return -family.log_normaliser(linear), None
+    curves = family.log_probabilities(linear)
+    return curves[:, 0], curves[:, 1:] - curves[:, :1]
+
+
+def posterior(
+    family: Family, items: Array, data: Data, rule: Rule, curves: Curves | None = None
+) -> tuple[Array, Array]:
+    """Each person's weights on the nodes (N, Q), and marginal log-likelihood (N,)."""
+    (first, odds), joint = curves or _curves(family, items, rule), jnp.asarray(rule.log_weights)
+    if odds is None:
+        constant, summed = (
+            data.chosen @ items[..., -1].ravel(),
+            data.chosen @ items[..., :-1].reshape(-1, len(rule.nodes)),
+        )
         joint = sum((summed[:, k, None] * row for k, row in enumerate(rule.nodes)), joint)
     else:
-        curves = family.log_probabilities(linear)
-        first, constant = curves[:, 0], jnp.zeros(())
-        joint += data.chosen @ (curves[:, 1:] - curves[:, :1]).reshape(-1, len(joint))
+        constant, joint = jnp.zeros(()), joint + data.chosen @ odds.reshape(-1, len(joint))
     joint += first.sum(axis=0) if data.answered is None else data.answered @ first
     if data.background is not None:
         joint += natural(rule.normals, data.background) @ features(rule.nodes)
@@ -77,7 +91,9 @@ def posterior(family: Family, items: Array, data: Data, rule: Rule) -> tuple[Arr
     return scaled / total, (peak + jnp.log(total))[:, 0] + constant
 
 
-def expectation(family: Family, items: Array, data: Data | Tiled, rule: Rule, tabulate: bool = True) -> Expectation:
+def expectation(
+    family: Family, items: Array, data: Data | Tiled, rule: Rule, tabulate: bool = True, curves: Curves | None = None
+) -> Expectation:
     """The E-step for coefficients on the axes of the grid."""
     if isinstance(data, Tiled):
         return _over_tiles(family, items, data, rule)
@@ -86,7 +102,7 @@ def expectation(family: Family, items: Array, data: Data | Tiled, rule: Rule, ta
     logistic = isinstance(family, Logistic)
 
     def direct(block: Data) -> tuple:
-        weights, values = posterior(family, items, block, rule)
+        weights, values = posterior(family, items, block, rule, curves)
         weights *= block.weight[:, None]
         sums = block.chosen.T @ (weights @ rule.nodes.T if logistic else weights)
         mass = (jnp.ones((1, len(weights))) if block.answered is None else block.answered.T) @ weights
@@ -109,8 +125,11 @@ def expectation(family: Family, items: Array, data: Data | Tiled, rule: Rule, ta
 
 
 def _over_tiles(family: Family, items: Array, data: Tiled, rule: Rule) -> Expectation:
+    curves = _curves(family, items, rule)  # once, since an item can be in thousands of tiles
+
     def add(columns: Array, tile: Data, totals: Expectation) -> Expectation:
-        own = expectation(family, tiles.items_of(items, columns), tile, rule)
+        taken = jax.tree.map(lambda whole: whole.at[columns].get(mode="fill", fill_value=0), curves)
+        own = expectation(family, tiles.items_of(items, columns), tile, rule, curves=taken)
         by_item = jax.tree.map(lambda old, new: old.at[columns].add(new, mode="drop"), totals[1:4], own[1:4])
         return Expectation(totals[0] + own[0], *by_item, jax.tree.map(jnp.add, totals[4], own[4]))  # type: ignore[call-arg]
 

@@ -11,9 +11,10 @@ from ..design import Design
 from ..errors import listing
 from ..estimators.covariance import Covariance
 from ..estimators.search import Maximum
-from ..preparation import Prepared, reversed_items
+from ..preparation import Prepared
 from . import table
 from .fit import Fit
+from .reversal import reversed_items
 
 
 def fit_of(
