@@ -2,7 +2,9 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from .data.labels import identity
 from .data.responses import MAX_CELLS, MISSING, UNNAMED, Responses
 from .design import Design
 from .errors import DataError, listing
-from .numerics.blocks import padded, padded_size
+from .numerics.blocks import padded, padded_size, roomy_size
 from .numerics.lockstep import placed
 
 NEVER = -2
@@ -24,6 +26,19 @@ LARGE = 2**21
 
 Arrangement = Callable[[Any, np.ndarray], Any]
 """Arrays for sparse `answers` and the values wanted among them, as from `tiled`. None if dense ones would do."""
+
+_ROOMY_CELLS = ContextVar("roomy_cells", default=0)
+
+
+@contextmanager
+def sharing_code() -> Iterator[None]:
+    """Pad tables up to twofold, so that files of a similar size share compiled code, where that takes longer to make
+    than the padding does to run."""
+    token = _ROOMY_CELLS.set(2**23)
+    try:
+        yield
+    finally:
+        _ROOMY_CELLS.reset(token)
 
 
 class Encoded(NamedTuple):
@@ -196,11 +211,11 @@ def _dense(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, answered:
     """With rows added up to a standard size."""
     if len(codes) * wanted.size > MAX_CELLS:
         raise DataError(f"{len(codes):,} persons by {wanted.size:,} options is over the limit of {MAX_CELLS:,} cells.")
-    size = padded_size(len(codes))
+    size = (roomy_size if len(codes) * wanted.size <= _ROOMY_CELLS.get() else padded_size)(len(codes))
     chosen, weight = np.zeros((size, *wanted.shape), bool), np.zeros(size)
     for option, own in enumerate(wanted.astype(codes.dtype).T):
         np.equal(codes, own, out=chosen[: len(codes), :, option])
     weight[: len(codes)] = present
     if answered is not None:
-        answered = padded(answered).view(np.int8)
+        answered = padded(answered, size).view(np.int8)
     return placed(Data(chosen.view(np.int8).reshape(size, -1), answered, weight))  # type: ignore[arg-type]

@@ -19,6 +19,7 @@ from .errors import DataError, listing
 from .families import Logistic
 from .identification import check_identified, check_linked
 from .numerics import correlation
+from .numerics.blocks import padded_size
 from .numerics.lockstep import fetched, placed
 from .populating import population_for
 
@@ -32,6 +33,7 @@ class Prepared:
     model: Model
     data: Any  # `Data`, or what the `Arrangement` made
     sample: Data  # from which to find starts: `data`, or some of its persons
+    rows: np.ndarray | None  # those of `sample` to use, if it has too many
     n_answers: int  # that the best-measured persons give
     n_persons: int  # who answered anything that can be estimated
     shares: np.ndarray  # (I, C) of each item's answers, in each option
@@ -71,7 +73,7 @@ class Prepared:
         """One start for each maximum that the data suggest. It rises with the score if `oriented`, or if it must."""
         starts, model, loads = [], self.model, self.design.loads & self.active[:, None]
         *rough, promising = fetched(
-            candidates(model.correlated, model.bifactor, loads, self.sample, self.shares[:, 1:], self.guide)
+            candidates(model.correlated, model.bifactor, loads, self.sample, self.rows, self.shares[:, 1:], self.guide)
         )
         found = list(zip(*(each[promising] for each in rough), strict=True))
         if (
@@ -159,19 +161,21 @@ def prepare(
         population = population_for(design, responses, present, bool(fixed.any()))
         check_linked(design, np.asarray(population.persons.groups), active, answered, fixed)
         model = replace(model, population=population)
-    sample, n_answers = data, len(active)
+    sample, n_answers, n_sampled = data, len(active), len(responses)
     if arrange and answered is not None and len(responses) * len(active) >= encoding.LARGE:
-        rows = np.flatnonzero(present)
-        rows = rows[sampled_rows(min(sample_size(wanted.size, complete=False), len(rows)), len(rows))]
-        sample = encoded(replace(responses, cells=responses.cells[rows]), wanted, active, None).data
+        n_sampled = min(sample_size(wanted.size, complete=False), int(present.sum()))
+        some = np.flatnonzero(present)[sampled_rows(n_sampled, int(present.sum()))]
+        sample = encoded(replace(responses, cells=responses.cells[some]), wanted, active, None).data
         n_answers = int(np.quantile(responses.lengths[present], 0.99))
+    size = sample_size(wanted.size, sample.answered is None)
+    rows = sampled_rows(size, padded_size(n_sampled)) if len(sample.weight) > size else None  # whatever the padding
     guide = (scores[:, 1:] - scores[:, :1]) * options[:, 1:]
     counts = np.maximum(counts * options, 1e-9 * design.options)  # an anchor may have options that nobody chose
     weights = None if responses.weights is None else responses.weights / responses.weights[present].mean()
     shares, n_persons = counts / counts.sum(axis=1, keepdims=True) * options, int(present.sum())
     shares[~active] = 1e-9
     return Prepared(
-        design, model, data, sample, n_answers, n_persons, shares, guide, direction, notices, fixed, weights
+        design, model, data, sample, rows, n_answers, n_persons, shares, guide, direction, notices, fixed, weights
     )
 
 

@@ -6,6 +6,7 @@ so each gives a start.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import jax
@@ -34,22 +35,26 @@ def sample_size(n_columns: int, complete: bool) -> int:
     return min(2048 if complete else 8192, max(256, 2**24 // n_columns))
 
 
+@lru_cache(maxsize=8)
 def sampled_rows(size: int, n_rows: int) -> np.ndarray:
-    """By the golden ratio, which no period in the row order can fool."""
+    """By the golden ratio, which no period in the row order can fool. The first `size`, if there are no more."""
+    if n_rows <= size:
+        return np.arange(size)
     return np.sort(np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(int)
 
 
 @batchable(static=2)
-def candidates(correlated: bool, bifactor: bool, loads: Array, data: Data, shares: Array, guide: Array) -> Starts:
-    """Items measure the factors in `loads` (I, m). `shares` (I, C - 1) of their answers went to each option but the
-    first, and `guide` scores those.
+def candidates(
+    correlated: bool, bifactor: bool, loads: Array, data: Data, rows: Array | None, shares: Array, guide: Array
+) -> Starts:
+    """From these `rows` of the data, or all. Items measure the factors in `loads` (I, m). `shares` (I, C - 1) of their
+    answers went to each option but the first, and `guide` scores those.
 
     The guide only seeds the search, and keeps thinly linked booklets pointing one way.
     """
     (n_items, n_logits), n_factors = shares.shape, loads.shape[1]
-    size = sample_size(shares.size, data.answered is None)
-    if len(data.weight) > size:
-        data = jax.tree.map(lambda array: array[sampled_rows(size, len(array))], data)
+    if rows is not None:
+        data = jax.tree.map(lambda array: array[rows], data)
     answered = data.answered_cells(n_items)
     centred = data.chosen.reshape(-1, n_items, n_logits) - answered[:, :, None] * shares
     # These C - 1 columns have the same inner products as all C centred indicators, so the first option is not special.

@@ -53,7 +53,7 @@ def _parts(answers: "csr_array", wanted: np.ndarray, overhead: int) -> tuple[Til
         )
 
     least, size = min((cost(size), size) for size in SIZES)
-    if least > len(wanted) * (0.5 if answers.shape[0] * wanted.size <= _MOST_DENSE else 2):
+    if least > len(wanted) / 2 and answers.shape[0] * wanted.size <= _MOST_DENSE:
         return None
     return _mixed(answers, wanted, order, size)
 

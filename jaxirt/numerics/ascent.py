@@ -1,6 +1,7 @@
 """The one optimisation loop. A method proposes a direction; the loop backtracks until the objective does not fall."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -76,7 +77,7 @@ def ascend(
         floor = old.point.value - rounding * jnp.abs(old.point.value)
         accept = (spent == 0) | ((trial.value >= floor) & jnp.isfinite(trial.decrement))
         new = Ascent(trial, old.steps + 1, old.history.at[old.steps].set(trial.value))
-        kept = jax.tree.map(lambda a, b: jnp.where(accept, a, b), new, old)
+        kept = jax.lax.cond(accept, lambda: new, lambda: old)  # a select would compile a kernel for each array
         return kept, direction, memory, jnp.where(accept, 1.0, length / 3), spent + 1
 
     start = Ascent(zeros_like_result(evaluate, x)._replace(x=x), jnp.array(0), jnp.zeros(HISTORY))
@@ -100,8 +101,6 @@ def quasi_newton(precondition: Callable[[Point, Array], Array]) -> Method:
         usable = curvature > 0  # false on the first call, where `last` is NaN
         moves = jnp.where(usable, jnp.concatenate([move[None], moves[:-1]]), moves)
         changes = jnp.where(usable, jnp.concatenate([change[None], changes[:-1]]), changes)
-        secant = jnp.clip(curvature / (change @ precondition(point, change)), 0.05, 20)
-        scale = jnp.where(usable, secant, jnp.where(curvature <= 0, 2 * scale, scale))
         products = (moves * changes).sum(axis=1)
         weights = jnp.where(products > 0, 1 / products, 0)
 
@@ -115,8 +114,10 @@ def quasi_newton(precondition: Callable[[Point, Array], Array]) -> Method:
             return vector + (share - weight * (y @ vector)) * s, None
 
         rest, shares = jax.lax.scan(newest_first, point.gradient, (moves, changes, weights))
-        middle = scale * precondition(point, rest)
-        direction, _ = jax.lax.scan(oldest_first, middle, (moves, changes, weights, shares), reverse=True)
+        middle, along = jax.vmap(partial(precondition, point))(jnp.stack([rest, change]))
+        secant = jnp.clip(curvature / (change @ along), 0.05, 20)
+        scale = jnp.where(usable, secant, jnp.where(curvature <= 0, 2 * scale, scale))
+        direction, _ = jax.lax.scan(oldest_first, scale * middle, (moves, changes, weights, shares), reverse=True)
         return direction, (moves, changes, scale, jnp.stack([point.x, point.gradient]))
 
     return propose

@@ -17,9 +17,14 @@ def padded_size(n_rows: int) -> int:
     return -(-n_rows // unit) * unit
 
 
-def padded(rows: np.ndarray) -> np.ndarray:
-    """With rows of zeros added, up to `padded_size`."""
-    longer = np.zeros((padded_size(len(rows)), *rows.shape[1:]), rows.dtype)
+def roomy_size(n_rows: int) -> int:
+    """Round up to three times a power of two. Few sample sizes that people choose are near one."""
+    return 3 << max(7, (-(-n_rows // 3) - 1).bit_length())
+
+
+def padded(rows: np.ndarray, size: int | None = None) -> np.ndarray:
+    """With rows of zeros added, by default up to `padded_size`."""
+    longer = np.zeros((size or padded_size(len(rows)), *rows.shape[1:]), rows.dtype)
     longer[: len(rows)] = rows
     return longer
 

@@ -20,6 +20,7 @@ from .devices import over_devices
 
 T = TypeVar("T")
 IN_FLIGHT = 2  # batches' worth of jobs that are begun and not finished
+_SLIGHT = 2**19  # bytes that a compiled call takes from NumPy at no cost worth saving
 
 
 class Batching(NamedTuple):
@@ -76,13 +77,21 @@ def in_lockstep() -> bool:
 
 
 def placed(arrays: T) -> T:
-    """On the device, unless they are to be stacked on the host first."""
-    return arrays if getattr(getcurrent(), "stacked", False) else jax.device_put(arrays)
+    """On the device, unless they are to be stacked on the host first, or a CPU would take longer to place them."""
+    if getattr(getcurrent(), "stacked", False) or (jax.default_backend() == "cpu" and _bytes(arrays) < _SLIGHT):
+        return arrays
+    return jax.device_put(arrays)
+
+
+def _bytes(arrays: Any) -> int:
+    return sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(arrays))
 
 
 def fetched(result: T) -> T:
     """A batchable kernel's result as NumPy arrays, which a row of a batch already is."""
-    return result if getattr(getcurrent(), "stacked", False) else jax.device_get(result)
+    if getattr(getcurrent(), "stacked", False):
+        return result
+    return jax.tree.map(np.asarray, result) if jax.default_backend() == "cpu" else jax.device_get(result)
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2, 3))

@@ -4,7 +4,6 @@ from itertools import compress
 
 import numpy as np
 
-from ..core.starts import sample_size
 from ..errors import listing
 from ..preparation import Prepared
 
@@ -28,7 +27,7 @@ def reversed_items(prepared: Prepared, reported: np.ndarray) -> list[str]:
 def _rest_covariances(prepared: Prepared) -> np.ndarray:
     """(I,) of each item's score with that on the other items of its factors, in a sample of the persons."""
     data, guide, loads = prepared.sample, prepared.guide, 1.0 * prepared.design.loads
-    rows = slice(None, None, 1 + len(data.weight) // sample_size(guide.size, data.answered is None))
+    rows = slice(None) if prepared.rows is None else prepared.rows
     answered = np.asarray(data.weight)[rows, None] if data.answered is None else np.asarray(data.answered)[rows]
     scores = np.einsum("nik,ik->ni", np.asarray(data.chosen)[rows].reshape(-1, *guide.shape), guide)
     centred = scores - answered * (prepared.shares[:, 1:] * guide).sum(axis=1)
