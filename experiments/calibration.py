@@ -1,12 +1,12 @@
 """Simulation-based calibration of every sampler (Talts and others 2018), as a Markdown table.
 
-    python experiments/calibration.py [REPLICATIONS [SAMPLER ...]]
+    python experiments/calibration.py [REPLICATIONS [SAMPLER ...]] [--first-seed SEED ...]
 
 If the truth is drawn from the prior, its rank among a right sampler's draws is uniform. The log-likelihood is ranked
 too, because parameters alone would pass a sampler that ignored some of the data. The last row is such a sampler.
 """
 
-import sys
+import argparse
 import warnings
 
 import numpy as np
@@ -51,11 +51,19 @@ def ranks(sampler, seed, persons_seen):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", jaxirt.Notice)
-    replications = int(sys.argv[1]) if sys.argv[1:] else 500
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("replications", nargs="?", type=int, default=500)
+    parser.add_argument("samplers", nargs="*", help=f"any of {', '.join(THIN)}; by default all, and the wrong one")
+    parser.add_argument("--first-seed", nargs="+", type=int, default=[0], help="several share the replications evenly")
+    given = parser.parse_args()
+    firsts = given.first_seed
+    seeds = [firsts[number % len(firsts)] + number // len(firsts) for number in range(given.replications)]
+    if len(set(seeds)) < len(seeds):
+        parser.error("the runs of seeds overlap")
     print("| Sampler | `thin` | Parameters | Log-likelihood |\n| --- | --- | --- | --- |")
-    runs = [(name, N_PERSONS) for name in sys.argv[2:] or THIN]
-    for sampler, seen in runs if sys.argv[2:] else [*runs, ("auto", N_PERSONS // 2)]:
-        found = np.array([ranks(sampler, seed, seen) for seed in range(replications)])
+    runs = [(name, N_PERSONS) for name in given.samplers or THIN]
+    for sampler, seen in runs if given.samplers else [*runs, ("auto", N_PERSONS // 2)]:
+        found = np.array([ranks(sampler, seed, seen) for seed in seeds])
         p = [stats.chisquare(np.bincount(own // 10, minlength=10)).pvalue for own in found.T]
         name = f"`{sampler}`" + ", shown half of the persons" * (seen < N_PERSONS)
         print(f"| {name} | {THIN[sampler]} | {1 - (1 - min(p[:-1])) ** 13:.2f} | {p[-1]:.2g} |", flush=True)
