@@ -36,7 +36,8 @@ def test_files_in_every_released_format_open(path, tmp_path):
     assert_allclose(loaded.parameters["estimate"], np.array([row["estimate"] for row in document["parameters"]], float))
     loaded.save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text())["details"].items() >= document["details"].items()
-    assert np.isfinite(loaded.score(jaxirt.simulate(loaded, 5, seed=0)).to_numpy()).all()
+    covariates = {name: list(range(5)) for name, _ in loaded.design.covariates} or None
+    assert np.isfinite(loaded.score(jaxirt.simulate(loaded, 5, covariates=covariates, seed=0)).to_numpy()).all()
 
 
 def test_an_interrupted_save_leaves_the_old_file(lsat7, tmp_path, monkeypatch):
