@@ -16,6 +16,7 @@ from .encoding import fingerprint
 from .errors import DataError, announce, choice, listing, whole_number
 from .memory import check_sample
 from .numerics.blocks import padded
+from .numerics.devices import device_kind
 from .results import draws as reporting
 from .results import table
 from .results.posterior import Posterior, unmixed_notice
@@ -264,6 +265,7 @@ class _WarmChains:
             ability_moments=np.stack([mean, np.sqrt(np.maximum(square - mean**2, 0))]),
             persons=self.responses.persons,
             run=self.settings | self.run.checkpoint()._asdict() | {"signs": signs},
+            device=device_kind(),
         )
 
     def _directions(self, mean: np.ndarray) -> np.ndarray:

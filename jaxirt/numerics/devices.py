@@ -26,10 +26,17 @@ def host_bytes() -> int:
     return whole
 
 
+def device_kind() -> str:
+    """What this thread computes on: "cpu", or an accelerator's model, such as "NVIDIA L4"."""
+    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    return (chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]).device_kind
+
+
 def accelerator_bytes() -> int | None:
-    """The free memory of the fullest accelerator, or None on a CPU."""
-    statistics = [device.memory_stats() for device in jax.local_devices() if device.platform != "cpu"]
-    return min((each["bytes_limit"] - each["bytes_in_use"] for each in statistics if each), default=None)
+    """The free memory of the fullest accelerator, or None on a CPU or where the allocator keeps no count."""
+    statistics = [device.memory_stats() or {} for device in jax.local_devices() if device.platform != "cpu"]
+    free = [each["bytes_limit"] - each["bytes_in_use"] for each in statistics if each.get("bytes_limit")]
+    return min(free, default=None)
 
 
 def over_devices(function: Callable[[Any, Any], Any], shared: Any, own: Any) -> Any:

@@ -116,9 +116,19 @@ def _waic(log_likelihoods: Array) -> Array:
     return jnp.column_stack([_predictive(log_likelihoods) - penalty, penalty])
 
 
-def criterion(name: str, design: Design, banks: Banks, active: np.ndarray, responses: Responses) -> Criterion:
+_POINTWISE = {"LOO": (_loo, ["elpd", "p", "pareto_k"]), "WAIC": (_waic, ["elpd", "p"])}
+
+
+def criteria(
+    names: list[str], design: Design, banks: Banks, active: np.ndarray, responses: Responses
+) -> list[Criterion]:
+    """From one pass over the marginal likelihoods."""
     import pandas as pd
 
-    values, persons = by_person(design, banks, active, responses, _loo if name == "LOO" else _waic)
-    pointwise = pd.DataFrame(values, persons, ["elpd", "p", "pareto_k"][: values.shape[1]])
-    return Criterion(name, pointwise, unlabelled_fingerprint(design, responses))
+    def terms(log_likelihoods: Array) -> Array:
+        return jnp.hstack([_POINTWISE[name][0](log_likelihoods) for name in names])
+
+    values, persons = by_person(design, banks, active, responses, terms)
+    columns = pd.MultiIndex.from_tuples([(name, column) for name in names for column in _POINTWISE[name][1]])
+    pointwise, outcomes = pd.DataFrame(values, persons, columns), unlabelled_fingerprint(design, responses)
+    return [Criterion(name, pointwise.loc[:, name], outcomes) for name in names]  # type: ignore[arg-type]

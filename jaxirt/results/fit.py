@@ -24,6 +24,7 @@ class Fit(Calibration):
     priors: str = ""  # those stated, and the default on guessing
     weighted: bool = False  # the log-likelihood is, by weights with a mean of 1, and standard errors are sandwiches
     digest: str = ""  # the `fingerprint` that was saved
+    device: str = ""  # the kind that computed it; empty if an old file did not record it
 
     @cached_property
     def fingerprint(self) -> str:

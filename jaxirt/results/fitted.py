@@ -11,6 +11,7 @@ from ..design import Design
 from ..errors import listing
 from ..estimators.covariance import Covariance
 from ..estimators.search import Maximum
+from ..numerics.devices import device_kind
 from ..preparation import Prepared
 from . import table
 from .fit import Fit
@@ -62,6 +63,7 @@ def fit_of(
         history=maximum.history,
         priors=priors.described(),
         weighted=prepared.weights is not None,
+        device=device_kind(),
     )
 
 

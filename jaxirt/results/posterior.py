@@ -48,13 +48,14 @@ class Posterior(Calibration):
     persons: "pd.Index"
     interrupted: bool = False
     run: dict[str, Any] = field(default_factory=dict)  # the settings and the chains' state, to go on from
+    device: str = ""  # each kind that made draws, between commas; empty if an old file did not record it
 
     def __post_init__(self) -> None:
         """What `load` needs in order to refuse a damaged file."""
         (chains, draws, n_rows), m, run = self.draws.shape, len(self.design.factors), dict(self.run)
         sound = [
             n_rows == len(self.columns["estimate"]) and self.thin >= 1 and self.warmup >= 0 and self.seed >= 0,
-            self.ability_moments.shape == (2, len(self.persons), m),
+            self.ability_moments.shape == (2, len(self.persons), m) and isinstance(self.device, str),
             all(values.shape == (chains, draws) for values in self.statistics.values()),
         ]
         if run:
@@ -105,19 +106,26 @@ class Posterior(Calibration):
 
         longer = extend(self, self.sampled_responses(data), draws, ess, progress)
         announce(longer.notices)
-        return longer
+        kinds = f"{self.device}, {longer.device}".split(", ")
+        return replace(longer, device=", ".join(dict.fromkeys(filter(None, kinds))))
 
     def loo(self, data: Any = None, *, draws: int | None = None) -> comparison.Criterion:
         """Leave-one-person-out cross-validation, on up to `draws`: 4,000 by default, or 1,000 with several factors."""
-        result = self._criterion("LOO", data, draws)
+        (result,) = self._criteria(["LOO"], data, draws)
         announce(result.notices)
         return result
 
     def waic(self, data: Any = None, *, draws: int | None = None) -> comparison.Criterion:
         """The widely applicable information criterion, on the scale of `loo`."""
-        result = self._criterion("WAIC", data, draws)
+        (result,) = self._criteria(["WAIC"], data, draws)
         announce(result.notices)
         return result
+
+    def loo_and_waic(self, data: Any = None, *, draws: int | None = None) -> list[comparison.Criterion]:
+        """Both, in about the time of one, since they share the marginal likelihoods."""
+        loo, waic = self._criteria(["LOO", "WAIC"], data, draws)
+        announce(loo.notices + waic.notices)
+        return [loo, waic]
 
     def predictive_checks(self, data: Any = None, *, draws: int = 1000, seed: int | None = None) -> checks.Checks:
         """Compare the score distribution, and each two items' correlation, with those of a replicate from each draw."""
@@ -187,11 +195,11 @@ class Posterior(Calibration):
         by_factor = {"difficulty": (values, {"item": list(self.design.items), "factor": list(self.design.factors)})}
         return {"difficulty_variance": (variance, {})} | (by_factor if len(self.design.factors) > 1 else {})
 
-    def _criterion(self, name: str, data: Any, draws: int | None) -> comparison.Criterion:
+    def _criteria(self, names: list[str], data: Any, draws: int | None) -> list[comparison.Criterion]:
         default = 4000 if len(self.design.factors) == 1 else 1000
         banks = self._banks(min(self._n_draws, default if draws is None else whole_number("draws", draws, 25)))
         with precise():
-            return comparison.criterion(name, self.design, banks, self.arrays.active, self.sampled_responses(data))
+            return comparison.criteria(names, self.design, banks, self.arrays.active, self.sampled_responses(data))
 
     def sampled_responses(self, data: Any = None) -> Responses:
         """The responses that were sampled: those in memory, or `data` once it is recognised and put in order."""

@@ -11,7 +11,7 @@ from ..design import Design, design_for
 from ..errors import DataError
 from ..estimators.integrals import grids, n_points
 from ..fitting import fitted
-from ..numerics.devices import accelerator_bytes
+from ..numerics.devices import accelerator_bytes, device_kind
 from ..numerics.lockstep import Around, Batching, together
 from ..results import table
 from ..results.fit import Fit
@@ -94,13 +94,14 @@ class _Recorder:
 
     def __init__(self, source: Source, cell: Cell, replications: np.ndarray) -> None:
         self.true, self.cell, n_rows = source.design, cell, len(table.row_labels(cell.layout))
-        self.outcomes = Outcomes.blank(cell.number, replications, n_rows, isinstance(cell.settings, Sampling))
+        is_posterior = isinstance(cell.settings, Sampling)
+        self.outcomes = Outcomes.blank(cell.number, replications, n_rows, is_posterior, device_kind())
         self._whole = Matching(self.true, cell.layout, cell.layout, cell.known)
         self._designs: dict[bytes, Design] = {}  # both by which options were chosen
         self._matchings: dict[bytes, Matching] = {}
 
     def record(self, row: int, replication: Replication) -> None:
-        cell, (responses, truth, seed), (_, _, fits, columns, notices) = self.cell, replication, self.outcomes
+        cell, (responses, truth, seed), (_, _, fits, columns, notices, _) = self.cell, replication, self.outcomes
         columns["truth"][row], chosen = self._whole.true_values(truth), (responses.counts > 0).tobytes()
         try:
             if chosen not in self._designs:

@@ -86,18 +86,22 @@ class Study:
 
     @cached_property
     def fits(self) -> "pd.DataFrame":
-        """A row for each fit: whether it converged, failed or was regularised, and its notices."""
+        """A row for each fit: whether it converged, failed or was regularised, its notices and its device."""
 
         def by_fit(own: Outcomes) -> Columns:
             status, fits = own.columns["status"], own.fits
             flags = {"regularised": (status == table.REGULARISED).any(axis=1)}
             flags["not_estimable"] = (status == table.NOT_ESTIMABLE).any(axis=1) & ~fits["failed"]
             first = self._labels(own, len(status)) | {"replication": own.replications}
-            return (
-                first | {name: fits[name] for name in ("converged", "failed")} | flags | fits | {"notices": own.notices}
-            )
+            last = {"notices": own.notices, "device": own.devices}
+            return first | {name: fits[name] for name in ("converged", "failed")} | flags | fits | last
 
         return self._table(map(by_fit, self.outcomes)).astype({"steps": "Int64", "seed": "Int64"})
+
+    @property
+    def device(self) -> str:
+        """Each kind that ran any replication, between commas."""
+        return ", ".join(sorted({kind for own in self.outcomes for kind in own.devices} - {""}))
 
     @property
     def notices(self) -> list[str]:

@@ -15,6 +15,7 @@ from scipy.special import logsumexp
 import jaxirt
 from jaxirt import sampling
 from jaxirt.core import integration
+from jaxirt.results import comparison
 from jaxirt.runtime import precise
 from jaxirt.samplers.diagnostics import diagnose
 
@@ -96,7 +97,7 @@ def test_marginal_log_likelihoods_match_brute_force(responses, arguments, monkey
         )
 
 
-def test_loo_and_waic_agree_with_arviz_and_with_their_formulas(messy):
+def test_loo_and_waic_agree_with_arviz_and_with_their_formulas(messy, monkeypatch):
     _, posterior = messy
     exported, loo, waic = posterior.to_arviz(), posterior.loo(), posterior.waic()
     theirs = arviz.loo(exported, pointwise=True, reff=1.0)
@@ -107,6 +108,10 @@ def test_loo_and_waic_agree_with_arviz_and_with_their_formulas(messy):
     terms = exported.log_likelihood["responses"].to_numpy().reshape(4000, -1)
     assert_allclose(waic.pointwise["elpd"], np.log(np.exp(terms).mean(axis=0)) - terms.var(axis=0, ddof=1))
     assert "p7" not in loo.pointwise.index
+    passes, one_pass = [], comparison.by_person
+    monkeypatch.setattr(comparison, "by_person", lambda *given: passes.append(given) or one_pass(*given))
+    both = posterior.loo_and_waic()
+    assert len(passes) == 1 and both[0].pointwise.equals(loo.pointwise) and both[1].pointwise.equals(waic.pointwise)
 
 
 def test_only_criteria_for_the_same_outcomes_are_compared(messy):
@@ -156,7 +161,7 @@ def test_a_saved_posterior_opens_whole_and_holds_no_responses(messy, tmp_path):
     posterior.save(tmp_path / "posterior.json")
     loaded = jaxirt.load(tmp_path / "posterior.json")
     assert str(loaded) == str(posterior) and loaded.parameters.equals(posterior.parameters)
-    assert loaded.abilities.equals(posterior.abilities)
+    assert loaded.abilities.equals(posterior.abilities) and loaded.device == posterior.device != ""
     assert_array_equal(loaded.draws, posterior.draws)
     assert_array_equal(loaded.statistics["energy"], posterior.statistics["energy"])
     assert "responses" not in json.loads((tmp_path / "posterior.json").read_text())["details"]
