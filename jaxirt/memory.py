@@ -1,11 +1,13 @@
 """Refuse at once a job that would run out of memory. The estimates are of the main arrays, so they err low."""
 
+import jax
+
 from .core.tiling import SIZES
 from .data.responses import Responses
 from .design import Design
 from .errors import DataError
 from .estimators.integrals import grids
-from .numerics.devices import accelerator_bytes, host_bytes
+from .numerics.devices import accelerator_bytes, device_kind, host_bytes
 
 _UNCHECKED = 2**28  # bytes that any machine has
 
@@ -29,6 +31,8 @@ def check_fit(design: Design, responses: Responses, on_grid: bool, sparse: bool,
 def check_sample(design: Design, responses: Responses, chains: int, as_list: bool) -> None:
     cells = int(responses.counts.sum()) if as_list else len(responses) * len(design.items)
     n_options = design.options.shape[1]
+    if jax.default_backend() != "cpu":  # each accelerator holds its own share
+        chains = -(-chains // jax.local_device_count())
     _check(
         {"Use fewer persons, or fit": 4 * cells * n_options**2, "Lower chains=": 4 * chains * cells * (n_options - 1)}
     )
@@ -36,8 +40,13 @@ def check_sample(design: Design, responses: Responses, chains: int, as_list: boo
 
 def _check(parts: dict[str, int]) -> None:
     """`parts` gives the bytes that each piece of advice would lower."""
-    if (needed := sum(parts.values())) > _UNCHECKED and needed > (available := accelerator_bytes() or host_bytes()):
+    if (needed := sum(parts.values())) <= _UNCHECKED:
+        return
+    free, whole = accelerator_bytes(), host_bytes()
+    if needed > (available := whole if free is None else free):
+        place = "" if free is None else f" free on the {device_kind()}"
+        other = " Or set JAX_PLATFORMS=cpu, to use the machine's memory." if needed <= whole else ""
         raise DataError(
-            f"This job needs at least {needed / 2**30:,.1f} GB of memory, and there is {available / 2**30:,.1f} GB. "
-            f"{max(parts, key=parts.__getitem__)}."
+            f"This job needs at least {needed / 2**30:,.1f} GB of memory, and there is {available / 2**30:,.1f} GB"
+            f"{place}. {max(parts, key=parts.__getitem__)}.{other}"
         )
