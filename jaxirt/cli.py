@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -170,18 +169,7 @@ def check(posterior: Path, plots: bool, out: Path | None, **given: Any) -> None:
     names = ["loo.csv", "score-distribution.csv", "item-pairs.csv", "trace.png", "rank.png"]
     paths = output.paths_for(out, names, given["file"], given["key"])
     result = options.posterior(posterior)
-    data = result.sampled_responses(options.responses(given))
-    result = replace(result, responses=data if data.ids is not None else replace(data, ids=data.persons + 1))
-    figures = [result.plot_trace(), result.plot_rank()] if plots else []
-    loo, waic, checks = result.loo(), result.waic(), result.predictive_checks()
-    if paths:
-        tables = loo.pointwise.reset_index(allow_duplicates=True), checks.scores, checks.pairs
-        for table, path in zip(tables, paths, strict=False):
-            output.write_table(table, path)
-        for figure, path in zip(figures, paths[3:], strict=False):
-            output.write_figure(figure, path)
-        click.echo(f"Wrote {', '.join(map(str, paths[: 3 + len(figures)]))}.", err=True)
-    click.echo(f"{loo.summary(notices=False)}\n{waic.summary(notices=False)}\n\n{checks}")
+    output.report_checks(result, result.sampled_responses(options.responses(given)), paths, plots)
 
 
 @main.command()
@@ -244,19 +232,12 @@ def simulate(
     truth: Path, n_persons: int, abilities: Path | None, seed: int | None, out: Path | None, **given: Any
 ) -> None:
     """Draw responses. TRUTH is a saved result, its folder, or a CSV table of parameters."""
-    import pandas as pd
-
     paths = output.paths_for(out, ["responses.csv", "abilities.csv"], truth, abilities, given["covariates"])
     bank = options.calibration(truth, given["model"], given["order"])
     covariates = given["covariates"] and options.text_table(given["covariates"])
     known = abilities and options.abilities(abilities)
     data = jaxirt.simulate(bank, n_persons, abilities=known, covariates=covariates, seed=seed)
-    click.echo(f"Seed {data.seed}.", err=True)
-    output.write_table(output.with_background(data), paths[0] if paths else None)
-    if len(paths) > 1:
-        output.write_table(
-            pd.DataFrame(data.abilities, columns=[f"theta{suffix}" for suffix in bank.design.suffixes]), paths[1]
-        )
+    output.report_simulated(data, bank, paths)
 
 
 _study_files = _all_of(
@@ -328,3 +309,13 @@ def merge(studies: tuple[Path, ...], out: Path | None, estimates: bool | None, p
     """Join the shards of one study, from the folder they share or from several."""
     paths = output.paths_for_study(out, plots, estimates)
     output.report_study(jaxirt.merge(*studies, out=out), paths, estimates, plots)
+
+
+@main.command()
+def info() -> None:
+    """Show the versions and devices in use, and why a GPU is not. Exits with 1 if JAX cannot start."""
+    from .installation import described
+
+    text, started = described()
+    click.echo(text)
+    sys.exit(0 if started else 1)

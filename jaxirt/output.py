@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import compress, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,6 +59,30 @@ def report_posterior(result: "jaxirt.Posterior", paths: list[Path]) -> None:
         sys.exit(130)  # as a shell reports Ctrl-C
 
 
+def report_checks(result: "jaxirt.Posterior", data: "jaxirt.Responses", paths: list[Path], plots: bool) -> None:
+    result = replace(result, responses=_identified(data))  # so that notices name persons as the tables do
+    figures = [result.plot_trace(), result.plot_rank()] if plots else []
+    (loo, waic), checks = result.loo_and_waic(), result.predictive_checks()
+    if paths:
+        tables = loo.pointwise.reset_index(allow_duplicates=True), checks.scores, checks.pairs
+        for table, path in zip(tables, paths, strict=False):
+            write_table(table, path)
+        for figure, path in zip(figures, paths[3:], strict=False):
+            write_figure(figure, path)
+        click.echo(f"Wrote {', '.join(map(str, paths[: 3 + len(figures)]))}.", err=True)
+    click.echo(f"{loo.summary(notices=False)}\n{waic.summary(notices=False)}\n\n{checks}")
+
+
+def report_simulated(data: "jaxirt.Responses", truth: "jaxirt.Calibration", paths: list[Path]) -> None:
+    import pandas as pd
+
+    click.echo(f"Seed {data.seed}.", err=True)
+    write_table(_with_background(data), paths[0] if paths else None)
+    if len(paths) > 1:
+        names = [f"theta{suffix}" for suffix in truth.design.suffixes]
+        write_table(pd.DataFrame(data.abilities, columns=names), paths[1])
+
+
 def report_study(study: "jaxirt.Study", paths: list[Path], estimates: bool | None, plots: bool) -> None:
     if paths:
         for table, path in zip((study.summary, study.overall, study.fits), paths, strict=False):
@@ -77,11 +102,16 @@ def report_study(study: "jaxirt.Study", paths: list[Path], estimates: bool | Non
 
 
 def numbered(scores: "pd.DataFrame", data: "jaxirt.Responses") -> "pd.DataFrame":
-    """Scores with a first column of IDs, or else of row numbers from 1."""
-    return (scores.set_axis(scores.index + 1) if data.ids is None else scores).reset_index(allow_duplicates=True)
+    """Everyone's scores, with a first column of IDs."""
+    return scores.set_axis(_identified(data).persons).reset_index(allow_duplicates=True)
 
 
-def with_background(data: "jaxirt.Responses") -> "pd.DataFrame":
+def _identified(data: "jaxirt.Responses") -> "jaxirt.Responses":
+    """Persons with no IDs get row numbers from 1."""
+    return replace(data, ids=data.persons + 1) if data.ids is None else data
+
+
+def _with_background(data: "jaxirt.Responses") -> "pd.DataFrame":
     """Simulated responses, after the columns that --group and --covariates read back."""
     table = data.to_frame().convert_dtypes()
     columns: dict[str, Any] = {}

@@ -50,3 +50,9 @@ def settled_seed(seed: int | None) -> int:
 def progress_bar(total: int, unit: str, progress: bool | None) -> tqdm:
     """With `progress=None` it shows only in a terminal or notebook."""
     return tqdm(total=total, unit=unit, leave=False, disable=None if progress is None else not progress)
+
+
+def cache_folder() -> Path | None:
+    """Where this process keeps compiled code, if it does."""
+    folder = jax.config.jax_enable_compilation_cache and jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
+    return Path(folder) if folder else None
