@@ -52,7 +52,7 @@ def coefficients(slopes, intercepts):
     return lambda: {"slopes": np.asarray(slopes).tolist(), "intercepts": np.asarray(intercepts).tolist()}
 
 
-def jaxirt_sample(job, responses, name, first):
+def jaxirt_sample(job, responses, name, first, chains=4, draws=1000):
     """The first call is there to compile, so it is not thinned."""
     import jaxirt
 
@@ -61,13 +61,15 @@ def jaxirt_sample(job, responses, name, first):
     factors = {f"F{k}": np.flatnonzero(job.factor_of_item == k) for k in range(job.n_factors)}
     slope = jaxirt.LogNormal(0, 0.5) if settings["model"] == "2pl" else jaxirt.Normal(0, 2)
     priors = jaxirt.Priors(slope=slope, intercept=jaxirt.Normal(0, 2), correlation=jaxirt.LKJ(1))
-    posterior = jaxirt.sample(responses, factors=factors, priors=priors, seed=1, **settings)
+    posterior = jaxirt.sample(responses, factors=factors, priors=priors, chains=chains, draws=draws, seed=1, **settings)
     order = [posterior.parameters["parameter"] == name for name in ("slope", "intercept", "correlation")]
-    draws = np.concatenate([posterior.draws[:, :, rows] for rows in order], axis=2)
-    return lambda: summarised(draws) | {"sweeps": 4000 * settings["thin"]}
+    kept = np.concatenate([posterior.draws[:, :, rows] for rows in order], axis=2)
+    return lambda: summarised(kept) | {"sweeps": chains * draws * settings["thin"]}
 
 
-def numpyro_nuts(job, responses, name, first):
+def numpyro_nuts(job, responses, name, first, chains=None, draws=1000):
+    """By default, one chain on each core. A given number of `chains` are vectorised, as suits a GPU."""
+    chains, method = (chains, "vectorized") if chains else (os.cpu_count(), "parallel")
     if job.model == "nrm":  # with XLA's default fusions this model leaks gigabytes, and is slower
         os.environ["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type="
     import numpyro
@@ -97,15 +99,19 @@ def numpyro_nuts(job, responses, name, first):
         numpyro.sample("y", dist.Bernoulli(logits=ability @ (loads * slope) + intercept), obs=responses)
 
     model = nominal if job.model == "nrm" else binary
-    chains = MCMC(NUTS(model), num_warmup=500, num_samples=1000, num_chains=os.cpu_count(), progress_bar=False)
-    chains.run(jax.random.key(1), responses)
-    draws = jax.device_get(chains.get_samples(group_by_chain=True))
+    run = MCMC(
+        NUTS(model), num_warmup=500, num_samples=draws, num_chains=chains, chain_method=method, progress_bar=False
+    )
+    run.run(jax.random.key(1), responses)
+    made = run.get_samples(group_by_chain=True)
     kept = [
-        draws[name].reshape(os.cpu_count(), 1000, -1) for name in ("slope", "intercept", "correlation") if name in draws
+        np.asarray(made[name]).reshape(chains, draws, -1)
+        for name in ("slope", "intercept", "correlation")
+        if name in made
     ]
     if job.model == "nrm":  # nothing fixes the sign of ability, so turn each chain to face the first
         kept[0] = kept[0] * np.sign(kept[0].mean(axis=1) @ kept[0][0].mean(axis=0))[:, None, None]
-    return lambda: summarised(np.concatenate(kept, axis=2)) | {"sweeps": 1000 * os.cpu_count()}
+    return lambda: summarised(np.concatenate(kept, axis=2)) | {"sweeps": chains * draws}
 
 
 def summarised(draws):
