@@ -129,6 +129,15 @@ def test_refusals_follow_each_accelerator_s_free_memory(lsat7, monkeypatch):
     assert devices.accelerator_bytes() is None
 
 
+def test_blocks_follow_an_accelerator_s_memory(monkeypatch):
+    on_a_cpu = blocks.block_size(2**20, 64)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    for limit, factor in {GB // 2: 1, 8 * GB: 8, 1024 * GB: 128}.items():
+        device = SimpleNamespace(memory_stats=lambda limit=limit: {"bytes_limit": limit})
+        monkeypatch.setattr(jax, "local_devices", lambda device=device: [device])
+        assert blocks.block_size(2**20, 64) == factor * on_a_cpu
+
+
 def test_the_gpu_check_sees_what_differs(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent.parent / "experiments")
     from gpu import gaps
@@ -165,7 +174,7 @@ def test_float32_cells_give_a_sampler_s_acceptance_ratio(name, float64):
 
 
 def test_float32_importance_samples_give_the_gradient_in_an_accelerator_s_block(float64, monkeypatch):
-    monkeypatch.setattr(importance, "_CELLS", importance._CELLS * blocks._ACCELERATOR_FACTOR)
+    monkeypatch.setattr(importance, "_CELLS", importance._CELLS * devices.MOST_ROOMINESS)
     (items, abilities, chosen), cloud, n = drawn(4096, 12, 4), spherical_radial(4, 8, 4, 0), 4096
     design, every = jaxirt.random_items(12, factors=4)(1).design, np.ones(12, bool)
     model = design.layout.model(np.ones((12, 4), bool), every, ~every, correlated=False)
@@ -179,6 +188,19 @@ def test_float32_importance_samples_give_the_gradient_in_an_accelerator_s_block(
     gradient = ((right - expit(linear)) * softmax(joint, axis=1)[:, None] @ theta.swapaxes(1, 2)).sum(axis=0)
     assert_allclose(ours.gradient, gradient.ravel(), rtol=0, atol=1e-3 * np.sqrt(n / 20))
     assert_allclose(ours.log_likelihood, logsumexp(joint, axis=1).sum(), rtol=3e-8)
+
+
+def test_float32_importance_samples_give_the_same_information_in_any_block(float64, monkeypatch):
+    (items, abilities, chosen), cloud, n = drawn(2048, 8, 4), spherical_radial(4, 12, 4, 0), 2048
+    design, every = jaxirt.random_items(8, factors=4)(1).design, np.ones(8, bool)
+    model = design.layout.model(design.loads, every, ~every, correlated=True)
+    places = importance.Places(abilities.T / 2, np.tile(np.eye(4), (n, 1, 1)), np.zeros(n))
+    data, x = Data(chosen.T.astype(np.int8), None, np.ones(n)), np.append(items, np.full(6, 0.5))
+    given = model, x, data, importance.Particles(places, cloud), importance.estimated_places(model, data)
+    small = jax.jit(lambda *given: importance.observed_information(*given))(*given)
+    monkeypatch.setattr(importance, "_CELLS", importance._CELLS * devices.MOST_ROOMINESS)
+    large = jax.jit(lambda *given: importance.observed_information(*given))(*given)
+    assert_allclose(large, small, rtol=0, atol=2e-5 * n)
 
 
 def test_float32_points_give_the_scores_of_a_float64_grid_on_a_long_test(float64):

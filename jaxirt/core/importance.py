@@ -184,7 +184,8 @@ def observed_information(model: Model, x: Array, data: Data | Tiled, particles: 
         scores = residuals.reshape(-1, *weights.shape)[estimated // n_terms] * design[estimated % n_terms]
         scores = jnp.concatenate([scores, jnp.tensordot(by_products, products, 1)])
         deviations = (scores - (scores * weights).sum(axis=2, keepdims=True)) * jnp.sqrt(weights)
-        return _summed(deviations, deviations), _summed(curvature * weights, products), _summed(weights, products)
+        scatter = _summed(weights.astype(float), products)  # in float32, a long block spoils the correlations' errors
+        return _summed(deviations, deviations), _summed(curvature * weights, products), scatter
 
     def add(columns: Any, rows: tuple[Data, Places], totals: tuple) -> tuple:
         own, local, places = items_of(items, columns), estimated, estimated

@@ -16,6 +16,7 @@ from jax import Array
 
 from ..families import Family, Logistic
 from ..numerics.ascent import Point, ascend, blank_memory, quasi_newton
+from ..numerics.devices import roominess
 from ..numerics.linalg import inverse
 from .model import Data, logits
 from .tiles import Tiled, by_person, items_of
@@ -108,5 +109,5 @@ def modes(family: Family, method: str, items: Array, root: Array, data: Data | T
         return jnp.where(bounded, theta, limit), jnp.where(bounded, jnp.sqrt(variance), jnp.inf)
 
     return by_person(
-        lambda columns, _, own: jax.lax.map(partial(score, items_of(items, columns)), own, batch_size=64), data
+        lambda columns, _, own: jax.lax.map(partial(score, items_of(items, columns)), own, batch_size=64 * roominess()), data
     )

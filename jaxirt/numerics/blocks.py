@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from .devices import roominess
+
 BLOCK_CELLS = 2**17  # a megabyte of floats, which stays in a CPU's cache
-_ACCELERATOR_FACTOR = 128  # there a small block leaves most of the device idle
 
 
 def padded_size(n_rows: int) -> int:
@@ -31,7 +32,7 @@ def padded(rows: np.ndarray, size: int | None = None) -> np.ndarray:
 
 def block_size(n_rows: int, cells_per_row: int, cells: int = BLOCK_CELLS) -> int:
     """The most rows that divide `n_rows` and fit in `cells`, but enough for efficient matrix products."""
-    cells *= 1 if jax.default_backend() == "cpu" else _ACCELERATOR_FACTOR
+    cells *= roominess()
     most = min(n_rows, max(32, cells // cells_per_row))
     return next(size for size in range(most, 0, -1) if n_rows % size == 0)
 

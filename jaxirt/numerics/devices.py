@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+MOST_ROOMINESS = 128
+
 
 def host_threads() -> int:
     """How many threads can keep the hardware busy. One CPU device runs a call on each core that we may use."""
@@ -37,6 +39,14 @@ def accelerator_bytes() -> int | None:
     statistics = [device.memory_stats() or {} for device in jax.local_devices() if device.platform != "cpu"]
     free = [each["bytes_limit"] - each["bytes_in_use"] for each in statistics if each.get("bytes_limit")]
     return min(free, default=None)
+
+
+def roominess() -> int:
+    """How many times a CPU's block to give the device: small ones leave an accelerator idle, so one for each GB."""
+    if jax.default_backend() == "cpu":
+        return 1
+    limits = [(device.memory_stats() or {}).get("bytes_limit") or 2**33 for device in jax.local_devices()]
+    return max(1, min(MOST_ROOMINESS, min(limits) >> 30))
 
 
 def over_devices(function: Callable[[Any, Any], Any], shared: Any, own: Any) -> Any:

@@ -46,7 +46,7 @@ class Matching:
                     names.index(identity(name)) for name in self.fitted.labels[item]
                 ]
             elif len(names) == 2 and self.fitted.correct:
-                row[:] = (1, 0) if names[0] == identity(self.fitted.correct[item]) else (0, 1)
+                row[:2] = (1, 0) if names[0] == identity(self.fitted.correct[item]) else (0, 1)
             else:
                 row[:] = -1
         return picks
