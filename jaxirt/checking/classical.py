@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..data import pairs
 from ..data.labels import identity, is_number
 from ..data.responses import Responses
 from ..design import design_for
 from ..encoding import option_codes
 from ..errors import DataError, announce, listing
 from ..results.calibration import Calibration
-from .observed import responses_in
+from .observed import blocks, responses_in
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_ITEMS = 4000
-_BLOCK = 2**21  # answers, or cells, that are floats at one time
 
 
 class _Moments(NamedTuple):
@@ -124,21 +124,19 @@ def _moments(responses: Responses, scores: np.ndarray) -> _Moments:
     n_items = len(scores)
     origins = scores[np.arange(n_items), responses.counts.argmax(axis=1)]  # so that a constant item is exactly 0
     shifted = np.pad(scores - origins[:, None], ((0, 0), (1, 0)))
-    totals = np.zeros((4, n_items, n_items))
-    size = max(_BLOCK // (max(responses.lengths.max(), 1) if responses.is_sparse else n_items), 1)
-    for first in range(0, len(responses), size):
-        rows = slice(first, first + size)
+
+    def block(rows: slice) -> tuple[Any, Any, np.ndarray]:
         cells: Any = responses.cells[rows]
-        if responses.is_sparse:
-            seen, x = cells.astype(bool).astype(float), cells.astype(float)
-            x.data = shifted[cells.indices, cells.data]
-        else:
-            seen, x = 1.0 * (cells >= 0), shifted[np.arange(n_items), cells + 1]
-        weighted = seen * weights[rows, None]
-        pairs = (seen, weighted), (weighted, weighted), (x, weighted), (x, x * weights[rows, None])
-        for total, (left, right) in zip(totals, pairs, strict=True):
-            total += (left.T @ right).toarray() if responses.is_sparse else left.T @ right
-    weight, squares, sums, products = totals
+        if not responses.is_sparse:
+            return 1.0 * (cells >= 0), shifted[np.arange(n_items), cells + 1], weights[rows]
+        x = cells.astype(float)
+        x.data = shifted[cells.indices, cells.data]
+        return cells.astype(bool).astype(float), x, weights[rows]
+
+    width = max(responses.lengths.max(), 1) if responses.is_sparse else n_items
+    wanted = pairs.MASS, pairs.SQUARED_WEIGHTS, pairs.TOTAL, pairs.PRODUCTS
+    parts = map(block, blocks(len(responses), width))
+    weight, squares, sums, products = pairs.pair_sums(parts, n_items, wanted)
     with np.errstate(divide="ignore", invalid="ignore"):
         means, freedom = sums / weight, weight - squares / weight
         covariances = np.where(freedom > 1e-9 * weight, (products - means * sums.T) / freedom, np.nan)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import encoding
 from ..core.model import Model, logits
+from ..data import pairs
 from ..data.reading import read
 from ..data.responses import MISSING, Responses
 from ..errors import DataError
@@ -105,22 +106,15 @@ class Observed:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pair of `items`, among those `rows` who answered both: their number, and the weighted sum of
         products and correlation of `cells`, which gives (persons, I) for some rows."""
-        sums: Any = 0
-        for part in blocks(len(rows), self.values.size):
+
+        def block(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             here = self.answered[rows[part]][:, items].astype(float)
-            x, weights = cells(rows[part])[:, items] * here, self.weights[rows[part], None]
-            factors = (
-                (here, here),
-                (weights * here, here),
-                (weights * x, here),
-                (weights * x**2, here),
-                (weights * x, x),
-            )
-            sums += np.stack([left.T @ right for left, right in factors])
-        counts, mass, totals, squares, products = sums
-        spread = mass * squares - totals**2
-        spread[spread <= 1e-12 * mass * squares] = np.nan
-        return counts, products, (mass * products - totals * totals.T) / np.sqrt(spread * spread.T)
+            return here, cells(rows[part])[:, items] * here, self.weights[rows[part]]
+
+        wanted = pairs.COUNT, pairs.MASS, pairs.TOTAL, pairs.SQUARES, pairs.PRODUCTS
+        parts = map(block, blocks(len(rows), self.values.size))
+        counts, *sums = pairs.pair_sums(parts, len(self.values[items]), wanted)
+        return counts, sums[-1], pairs.correlations(*sums)
 
     @cached_property
     def model(self) -> Model:

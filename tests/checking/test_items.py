@@ -10,7 +10,6 @@ from scipy import sparse, stats
 
 import jaxirt
 from jaxirt import DataError, Notice
-from jaxirt.checking import classical
 from jaxirt.checking.corrections import adjusted
 from jaxirt.checking.distractors import _likely_keys
 
@@ -51,7 +50,7 @@ def test_classical_statistics_agree_with_mirt(frame, model):
 
 @pytest.mark.parametrize("as_sparse", [False, True])
 def test_missing_answers_and_weights_against_each_pair_alone(frame, as_sparse, monkeypatch):
-    monkeypatch.setattr(classical, "_BLOCK", 4000)
+    monkeypatch.setattr("jaxirt.checking.observed._BLOCK", 4000)
     rng = np.random.default_rng(1)
     frame, weights = frame.mask(rng.random(frame.shape) < 0.3), rng.integers(0, 9, len(frame)) * 100.0
     data = jaxirt.read(frame, weights=weights)
