@@ -19,10 +19,11 @@ from ..data.reading import read
 from ..data.responses import Responses
 from ..errors import DataError, announce, choice, listing
 from ..identification import linked_sets
+from ..refitting import Refit
 from ..runtime import precise, progress_bar
 from ..scales.ability import normal_grid
 from .corrections import CORRECTIONS, adjusted
-from .splitting import Refit, Splitter
+from .splitting import Splitter
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,41 +1,23 @@
 """Multiple-group fits in which some items have parameters of their own in each group.
 
 Such an item's answers move to a new column for each group, missing elsewhere. Empty columns pad every fit to one shape,
-so that the code compiles once, and each fit starts from the maximum with no item split.
+so that the code compiles once.
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..core.model import Model
 from ..data.responses import MISSING, Responses
 from ..design import Design, design_for
 from ..encoding import chosen_options
-from ..estimators.objective import Problem
-from ..estimators.search import maximise
 from ..families import FAMILIES, Logistic
-from ..fitting import Fitting
-from ..memory import check_fit
-from ..preparation import Prepared, prepare
+from ..refitting import Refit, Refitter
 from ..results import table
 from ..results.calibration import Calibration
 
 _FEWEST_SPARE = 16  # columns; their number doubles when more are needed
-
-
-class Refit(NamedTuple):
-    design: Design  # of the columns
-    sources: np.ndarray  # (columns,) the item that each came from
-    columns: np.ndarray  # (I, G) the one that holds each group's answers
-    coefficients: np.ndarray  # (columns, K, 2); NaN on one without two different answers
-    population: np.ndarray  # its parameters, as the optimiser has them
-    moments: np.ndarray  # (G, 2) each group's mean and variance
-    held: np.ndarray  # (columns + 1,) by the weak prior; last, the population
-    log_likelihood: float
-    objective: float  # with the log prior
-    converged: bool
 
 
 class Splitter:
@@ -43,11 +25,8 @@ class Splitter:
 
     def __init__(self, responses: Responses, model: Any) -> None:
         self.responses, self.design = responses, design_for(responses, model, 1)
-        self.settings = Fitting.checked("auto", "auto", False)
-        check_fit(self.design, responses, True, sparse=False, matrix=False)
-        whole = prepare(self.design, responses, self.settings.priors)  # so that any error names the user's items
-        self.n_answers, self.sizes = whole.n_answers, whole.model.alone.sum(axis=(1, 2))
-        self.sizes -= whole.active & [FAMILIES[name].guesses for name in self.design.models]
+        self._refitter = Refitter(self.design, responses)
+        self.sizes = self._refitter.sizes
 
         assert responses.groups
         chosen, self.members = chosen_options(self.design, responses), responses.groups.codes
@@ -66,7 +45,8 @@ class Splitter:
         """The maximum with the `free` (I,) items split."""
         split = tuple(np.flatnonzero(free).tolist())
         if split not in self.made:
-            self.made[split] = self._maximum(split, self.fit(np.zeros_like(free)) if split else None)
+            base = self.fit(np.zeros_like(free)) if split else None
+            self.made[split] = self._refitter.maximum(*self._split(split), base)
         return self.made[split]
 
     def options(self, item: int, group: int) -> np.ndarray:
@@ -114,54 +94,3 @@ class Splitter:
             loads=design.loads[sources],
         )
         return wider, replace(self.responses, cells=cells, items=wider.items, key=None), sources, columns
-
-    def _maximum(self, split: tuple[int, ...], base: Refit | None) -> Refit:
-        design, responses, sources, columns = self._split(split)
-        prepared = prepare(design, responses, self.settings.priors)
-        data, priors = prepared.weighted_data, self.settings.priors_for(prepared.model)
-        data = data._replace(answered=data.answered_cells(len(sources)).astype(np.int8))  # even if none is missing
-        watched = np.append(prepared.active, True)
-        if base is None:
-            assert prepared.model.population
-            held, population = np.zeros_like(watched), 0.0 * prepared.model.population.free
-            starts = [(model, np.append(x, population)) for model, x in prepared.starts(priors, oriented=True)]
-        else:
-            held = base.held[np.append(sources, -1)] & watched
-            starts = [self._start(prepared, sources, base)]
-        problems = [(Problem(model, data, None, priors, held, watched & ~held), x) for model, x in starts]
-        top = maximise(self.settings.estimator, problems, True, self.n_answers)
-        model, x = top.problem.model, np.asarray(top.point.x)
-        return Refit(
-            design,
-            sources,
-            columns,
-            np.where(prepared.active[:, None, None], model.tied(x), np.nan),  # type: ignore[arg-type]
-            x[model.free.size :],
-            np.reshape(top.point.detail.scale, (-1, 2)),
-            top.problem.held,
-            top.log_likelihood,
-            float(top.point.value),
-            top.stationary and top.accurate,
-        )
-
-    def _start(self, prepared: Prepared, sources: np.ndarray, base: Refit) -> tuple[Model, np.ndarray]:
-        """Columns with fewer options than their item start flat, and inner options that nobody chose stay near 0."""
-        design, model = prepared.design, _sharing_guessing(prepared.model, sources)
-        flat = design.layout.start(np.zeros((*prepared.guide.shape, 2)), prepared.shares)
-        unchosen = design.options & (prepared.shares < 2e-9) & prepared.active[:, None]
-        changed = (design.options != self.design.options[sources]).any(axis=1) | unchosen.any(axis=1)
-        items = np.where(model.free, np.where(changed[:, None, None], flat, base.coefficients[sources]), 0)
-        free, (column, option) = model.free.copy(), np.nonzero(unchosen)
-        free[column, option - 1, -1], items[column, option - 1, -1] = False, -100
-        return replace(model, free=free), np.append(items, base.population)
-
-
-def _sharing_guessing(model: Model, sources: np.ndarray) -> Model:
-    """One value for all of an item's columns. A group's own would come mostly from the prior, and upset the test."""
-    if model.guessing is None or model.ties is None:
-        return model
-    free, source, first = model.free.copy(), model.ties.source.copy(), dict[int, int]()
-    for column, row in np.argwhere(model.guessing & model.active[:, None]).tolist():
-        if (leader := first.setdefault(sources[column], column)) != column:
-            free[column, row, -1], source[column, row, -1] = False, source[leader, row, -1]
-    return replace(model, free=free, ties=model.ties._replace(source=source))
