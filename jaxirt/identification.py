@@ -15,12 +15,12 @@ def check_identified(design: Design, active: np.ndarray, answered: Any) -> list[
     unused = f" ({(~active).sum()} more had the same answer from everyone, or none)" if not active.all() else ""
     if n_factors > 1 and design.loads.all() and design.layout.shared.any():
         raise DataError("model='1pl' has one slope for each factor, so factors= must name each factor's items.")
+    shared = design.layout.shared  # two items have one association, which is enough for one slope
     if design.correlated:
         _check_pattern(design, design.loads[active])
     elif design.bifactor:
         _check_bifactor(design, design.loads[active])
-    elif n_items < n_factors or (n_items - n_factors) ** 2 < n_items + n_factors:  # Ledermann's bound
-        fewest = int(np.ceil((2 * n_factors + 1 + np.sqrt(8 * n_factors + 1)) / 2))
+    elif n_items < (fewest := 2 if shared[active].all() and shared.any() else _fewest_items(n_factors)):
         raise DataError(
             f"Too few items to identify the model: factors={n_factors} needs {fewest}, and there are {n_items}{unused}."
         )
@@ -34,7 +34,7 @@ def check_identified(design: Design, active: np.ndarray, answered: Any) -> list[
                 )
     sets = [active] if answered is None else linked_sets(answered, active)
     for members in sets:
-        if members.sum() < 3:
+        if members.sum() < (2 if shared[members].all() else 3):
             raise DataError(
                 f"Too few items to identify the model: nobody who answered {listing(compress(design.items, members))} "
                 "answered any other item. Leave them out with items=."
@@ -46,6 +46,11 @@ def check_identified(design: Design, active: np.ndarray, answered: Any) -> list[
         f"The items fall into {len(sets)} sets that no person links (those with {firsts}). They have no common scale: "
         "each set's takers are assumed to have the same ability distribution."
     ]
+
+
+def _fewest_items(n_factors: int) -> int:
+    """Ledermann's bound: the least I with (I - m)^2 >= I + m."""
+    return int(np.ceil((2 * n_factors + 1 + np.sqrt(8 * n_factors + 1)) / 2))
 
 
 def check_linked(design: Design, codes: np.ndarray, active: np.ndarray, answered: Any, fixed: np.ndarray) -> None:

@@ -234,3 +234,13 @@ def test_a_rasch_table_and_no_guessing_are_the_2pl():
     expected = jaxirt.from_parameters(table | {"slope": 1}).curves(z)
     assert_allclose(jaxirt.from_parameters(table, "1pl").curves(z), expected)
     assert_allclose(jaxirt.from_parameters(table | {"slope": 1, "guessing": 0}, "3pl").curves(z), expected)
+
+
+def test_two_items_identify_a_common_slope():
+    counts = np.array([150, 90, 110, 250])
+    responses = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], counts, axis=0)
+    fit = jaxirt.fit(responses, "1pl")  # three parameters for three free shares, so the fit is exact
+    assert fit.converged and fit.log_likelihood == pytest.approx(counts @ np.log(counts / 600), abs=1e-4)
+    for data, model, needed in [(responses[:, :1], "1pl", 2), (responses, {0: "1pl", 1: "2pl"}, 3)]:
+        with pytest.raises(jaxirt.DataError, match=f"Too few items.*needs {needed}"):
+            jaxirt.fit(data, model)
