@@ -65,7 +65,7 @@ def sample(
         thin: sweeps for each draw, in warm-up too.
         ess: after `draws`, go on until every bulk and tail ESS reaches this, and every R-hat is below 1.01.
         joint_moves: False gives the published "metropolis", "rejection" or "albert", with no shift or scale move.
-        seed: the same seed gives the same draws on the same machine.
+        seed: the same seed gives the same draws on the same machine. A GPU may not repeat them on sparse responses.
         progress: whether to show a progress bar. By default, only in a terminal or notebook.
     """
     settings = Sampling.checked(sampler, priors, chains, draws, warmup, thin, ess, joint_moves)

@@ -76,7 +76,9 @@ class Pairs(NamedTuple):
         return self._scattered(cells[0], self.persons, len(self.lengths))
 
     def item_sums(self, cells: Any, rows: Any) -> Any:
-        return self.by_item(cells[..., None, :] * self.of_persons(rows))
+        """In float64. Added one by one in float32, millions of squares fall short by several standard errors."""
+        terms = cells[..., None, :] * self.of_persons(rows)
+        return self.by_item(terms.astype(float)).astype(terms.dtype)
 
     def person_sums(self, rows: Array, cells: Array) -> Array:
         own = self.of_items(rows.reshape(len(rows), -1, len(cells)).swapaxes(0, 1))

@@ -13,6 +13,7 @@ from jaxirt import LogNormal, PooledNormal
 from jaxirt.core.priors import cut_normals
 from jaxirt.numerics.random import fast_key
 from jaxirt.samplers import albert, metropolis, population, rejection, uniform
+from jaxirt.samplers.layouts import Pairs
 from jaxirt.samplers.target import Position, log_posterior
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -162,3 +163,9 @@ def test_a_slice_of_a_lognormal():
     )
     assert_allclose(density(cut.lower), density(cut.upper))
     assert stats.kstest(density(cut.lower) / density(1.7), "uniform").pvalue > 1e-3
+
+
+def test_a_list_sums_millions_of_answers_to_one_item_without_bias(float64):
+    squares = np.random.default_rng(0).standard_normal((1, count := 2_000_000), np.float32) ** 2
+    layout = Pairs(np.zeros(count, np.int32), np.arange(count, dtype=np.int32), np.array([count]), np.ones(count))
+    assert_allclose(layout.item_sums(np.ones_like(squares), squares), squares.sum(dtype=float), rtol=1e-6)
