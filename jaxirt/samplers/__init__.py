@@ -12,7 +12,10 @@ from jax import Array
 
 from . import albert, joint_metropolis, metropolis, nuts, population, rejection, split_hmc, uniform
 from .approximation import Approximation
-from .target import Position, Target
+from .population import State
+from .target import Position, Target, constrained, log_posterior, unconstrained
+
+__all__ = ["SAMPLERS", "Position", "Sampler", "State", "Target", "constrained", "log_posterior", "unconstrained"]
 
 
 class Sampler(NamedTuple):

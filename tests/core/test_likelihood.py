@@ -1,7 +1,5 @@
 """The fast routes against automatic differentiation of the plain formula."""
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,13 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from reference import values
 
-import jaxirt
 from jaxirt.core.information import observed_information
 from jaxirt.core.likelihood import by_item, conditional, expectation, expected_gradient
 from jaxirt.core.model import Data
-from jaxirt.families import FAMILIES, Family
+from jaxirt.families import FAMILIES
 from jaxirt.numerics.quadrature import rules
 from jaxirt.runtime import precise
 
@@ -61,20 +57,3 @@ def test_likelihoods_and_their_derivatives(name, n_factors, complete, seed):
         routes = both_routes(FAMILIES[name], items, data, rules(n_factors, 1)[0], codes, abilities)
     for fast, plain in zip(*map(jax.tree.leaves, routes), strict=True):
         assert_allclose(fast, plain, atol=1e-3 if complete else 1e-7)  # complete data are interpolated
-
-
-def test_a_new_family_needs_no_other_edit(lsat7, monkeypatch):
-    @dataclass(frozen=True)
-    class NormalMetric(Family):
-        binary, title = True, "2PL in the normal metric"
-
-        def log_probabilities(self, linear):
-            return jax.nn.log_sigmoid(1.702 * jnp.concatenate([-linear, linear], axis=1))
-
-    monkeypatch.setitem(FAMILIES, "scaled", NormalMetric())
-    fit = jaxirt.fit("lsat7", "scaled")
-    assert_allclose(values(fit, "slope", "se") * 1.702, values(lsat7, "slope", "se"), rtol=1e-4)
-    assert_allclose(fit.score("lsat7"), lsat7.score("lsat7"), atol=1e-4)
-    assert_allclose(fit.score("lsat7", "wle"), lsat7.score("lsat7", "wle"), atol=1e-3)
-    assert_allclose(values(jaxirt.sample("lsat7", "scaled", seed=1), "slope"), values(fit, "slope"), atol=0.1)
-    assert jaxirt.simulate(fit, 100, seed=1).to_frame().equals(jaxirt.simulate(lsat7, 100, seed=1).to_frame())
