@@ -18,7 +18,7 @@ from jax import Array
 from ..errors import DataError
 from ..numerics.blocks import zeros_like_result
 from ..numerics.devices import host_threads, over_devices
-from ..numerics.lockstep import Kernel, fetched, in_lockstep
+from ..numerics.lockstep import batchable, fetched, in_lockstep
 from ..numerics.random import fast_key
 from ..runtime import precise
 from . import Sampler
@@ -50,7 +50,8 @@ Shared = tuple[Target, Approximation, tuple]
 """What all chains have in common. Last come the first draw's number, the count, the thinning, and whether to tune."""
 
 
-def _stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: tuple[Any, Array]) -> tuple[Any, tuple, Array]:
+@batchable(static=2)
+def stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: tuple[Any, Array]) -> tuple[Any, tuple, Array]:
     """Advance some chains, given their `own` states and seeds.
 
     Returns the states, the draws with their statistics, and the sums of ability and of its square.
@@ -79,15 +80,9 @@ def _stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: tuple[An
     return jax.vmap(chain)(states, fast_key(seeds))
 
 
-def _sharded_stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: tuple[Any, Array]) -> tuple:
-    return over_devices(partial(_stretch, sampler, symmetry), shared, own)
-
-
-stretch, sharded_stretch = Kernel(_stretch, 2), jax.jit(_sharded_stretch, static_argnums=(0, 1))
-
-# In jax 0.10, XLA's YNN fusions corrupt memory on a CPU when a device's batch is one chain with several factors.
-_NO_YNN = {"xla_cpu_experimental_ynn_fusion_type": ""}
-_unfused_stretch, _unfused_sharded_stretch = Kernel(_stretch, 2, _NO_YNN), Kernel(_sharded_stretch, 2, _NO_YNN)
+@partial(jax.jit, static_argnums=(0, 1))
+def sharded_stretch(sampler: Sampler, symmetry: Symmetry, shared: Shared, own: tuple[Any, Array]) -> tuple:
+    return over_devices(partial(stretch, sampler, symmetry), shared, own)
 
 
 def _joined(parts: Sequence, axis: int) -> Any:
@@ -117,9 +112,6 @@ class Run:
         share = -(-chains // (devices * threads)) * devices
         self._groups = np.resize(np.arange(chains), (-(-chains // share), share))
         self._stretch: Callable = sharded_stretch if devices > 1 else stretch
-        lone = share == jax.local_device_count() == devices and target.model.n_factors > 1
-        if lone and jax.__version_info__ < (0, 11) and jax.default_backend() == "cpu":
-            self._stretch = _unfused_sharded_stretch if devices > 1 else _unfused_stretch
 
     def warm_up(self, approximation: Approximation, count: int) -> None:
         generators = (np.random.default_rng([self.seed, 3, chain]) for chain in range(self.chains))
