@@ -175,7 +175,9 @@ def fastest_peer(feature, files, options):
     best = None
     for tool in FEATURES[feature][0] * bool(options.peers):
         start = 0 if not best else 8 if tool == "theta_irt" or feature in AFTER_A_FIT else 3
-        run = timed(tool, feature, files, min(options.limit, start + 2 * best["warm"]) if best else options.limit, options)
+        run = timed(
+            tool, feature, files, min(options.limit, start + 2 * best["warm"]) if best else options.limit, options
+        )
         best = run if run and (not best or run["warm"] < best["warm"]) else best
     return best
 
@@ -190,7 +192,9 @@ def command_seconds(command, folder, shape, feature):
             if feature == "score":
                 jaxirt.fit(file).save(folder / "bank.json")
             began, line = time.perf_counter(), [sys.executable, "-m", "jaxirt", *command.split(), file, "--out", "out"]
-            subprocess.run(line, cwd=folder, env=os.environ | {"XDG_CACHE_HOME": cache}, capture_output=True, check=True)
+            subprocess.run(
+                line, cwd=folder, env=os.environ | {"XDG_CACHE_HOME": cache}, capture_output=True, check=True
+            )
             yield f"{time.perf_counter() - began:.1f}"
 
 

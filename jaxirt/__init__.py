@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .errors import Notice as Notice
     from .fitting import fit as fit
     from .importing import from_parameters as from_parameters
-    from .importing import load as load
+    from .loading import load as load
     from .presenting.pictures import plot_groups as plot_groups
     from .presenting.pictures import plot_information as plot_information
     from .presenting.pictures import plot_items as plot_items
@@ -72,7 +72,8 @@ _EXPORTS = {
     "data.responses": "Responses",
     "errors": "DataError Notice",
     "fitting": "fit",
-    "importing": "from_parameters load",
+    "importing": "from_parameters",
+    "loading": "load",
     "replicating": "merge replicate",
     "results.calibration": "Calibration",
     "results.fit": "Fit",

@@ -1,9 +1,12 @@
 """The `jaxirt` command. JAX and pandas load only once a subcommand runs."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +48,8 @@ def main() -> None:
 
 def run() -> None:
     """The program's entry point."""
+    gc.set_threshold(100_000)  # imports and tracing make many lasting objects; scanning them took a fifth of a run
+    atexit.register(gc.freeze)
     if len(sys.argv) > 2 and not {"-h", "--help"} & set(sys.argv):
         from .runtime import keep_compiled_code
 
@@ -111,12 +116,15 @@ _table_out = click.option("--out", type=Path, metavar="DIR|FILE.csv", help="By d
 @click.option("--abilities", type=Path, metavar="FILE", help="Known abilities, in a theta or theta_<factor> column.")
 def fit(anchors: Path | None, abilities: Path | None, out: Path | None, **given: Any) -> None:
     """Fit a model to FILE by marginal maximum likelihood."""
+    from .encoding import sharing_code
+
     inputs = given["file"], given["key"], abilities, anchors and options.saved(anchors)
     paths = output.paths_for(out, ["fit.json", "parameters.csv", "scores.csv"], *inputs)
     data = options.responses(given)
     known = None if abilities is None else options.abilities(abilities, data)
-    result = jaxirt.fit(data, abilities=known, anchors=options.anchors(anchors), **options.modelled(given, data))
-    output.report(result, paths, lambda: output.numbered(result.score(data), data))
+    with nullcontext() if given["factors"] else sharing_code():  # with several factors, padding takes seconds
+        result = jaxirt.fit(data, abilities=known, anchors=options.anchors(anchors), **options.modelled(given, data))
+        output.report(result, paths, lambda: output.numbered(result.score(data), data))
 
 
 @main.command()

@@ -99,10 +99,10 @@ def option_codes(design: Design, data: Responses, columns: np.ndarray) -> np.nda
 
 def chosen_options(design: Design, data: Responses) -> np.ndarray:
     """(N, I): the option in each cell, or MISSING, for data whose items are in the design's order."""
-    return _options(data.codes, option_codes(design, data, np.arange(len(design.items))), slice(None))
+    return options_in(data.codes, option_codes(design, data, np.arange(len(design.items))))
 
 
-def _options(cells: np.ndarray, codes: np.ndarray, items: np.ndarray | slice) -> np.ndarray:
+def options_in(cells: np.ndarray, codes: np.ndarray, items: np.ndarray | slice = slice(None)) -> np.ndarray:
     """The option in each of `cells`, whose last axis has these `items`, given their `option_codes`."""
     chosen = np.where(cells == MISSING, np.int8(MISSING), np.int8(0))  # any wrong answer is the first option
     for option, own in enumerate(codes.astype(cells.dtype).T):
@@ -118,7 +118,7 @@ def fingerprint(design: Design, data: Responses) -> str:
         return hashlib.sha256(chosen_options(design, data).T.tobytes()).hexdigest()
     by_item = data.answers().T.tocsr()
     items = np.repeat(np.arange(n_items), np.diff(by_item.indptr))
-    by_item.data = _options(by_item.data - 1, option_codes(design, data, np.arange(n_items)), items) + 1
+    by_item.data = options_in(by_item.data - 1, option_codes(design, data, np.arange(n_items)), items) + 1
     if listed:
         return hashlib.sha256(np.stack([items, by_item.indices, by_item.data]).astype("<i8").tobytes()).hexdigest()
     for first in range(0, n_items, step := 1 + LARGE // len(data)):

@@ -1,4 +1,4 @@
-"""Calibrations that already exist: `load` for saved results, and `from_parameters` for a user's table."""
+"""Calibrations that already exist: from a user's table, or from a saved file."""
 
 import os
 import re
@@ -28,28 +28,13 @@ Row = tuple[str | None, ...]
 """The labels of one row of the parameter table."""
 
 
-def load(path: str | os.PathLike) -> Any:
-    """Open what `.save(path)` wrote, or the folder of a study."""
-    if not isinstance(path, str | os.PathLike):
-        raise DataError(f"path={path!r} must be the path of a saved file.")
-    if (path := Path(path).expanduser()).is_dir() or path.name == "study.json":
-        from .studies import folder
-
-        if path.is_dir() or (path.parent / folder.BATCHES).is_dir():
-            return folder.opened(path if path.is_dir() else path.parent)
+def saved_calibration(document: dict) -> Calibration:
+    """From a file that `saving.opened` holds open."""
     from .results.posterior import Posterior  # and with it the samplers, which a table of anchors does not need
 
-    kinds = {kind.__name__.lower(): kind for kind in (Calibration, Fit, Posterior)}
-    with saving.opened(path) as document:
-        if document["kind"] == "batch":
-            raise DataError(f"{path} is one batch of a study. Open the study's folder.")
-        if document["kind"] == "study":
-            from .studies.folder import from_document
-
-            return from_document(document)
-        result = saving.restored(document, kinds)
-        "".join([*result.facts(), *result.notices])  # a field of the wrong type fails here, as damage, and not later
-        return result
+    result = saving.restored(document, {kind.__name__.lower(): kind for kind in (Calibration, Fit, Posterior)})
+    "".join([*result.facts(), *result.notices])  # a field of the wrong type fails here, as damage, and not later
+    return result
 
 
 def from_parameters(table: Any, model: str | dict[Any, str] = "2pl", *, order: Any = None) -> Calibration:
@@ -77,7 +62,10 @@ def _from_records(records: list[dict[str, Any]], model: Any, order: Any) -> Cali
 def calibration_from(argument: str, given: Any, design: Design, order: Any) -> Calibration:
     """An argument that is a calibration, the path of a saved one, or a table, of which the design's items are read."""
     if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() == ".json":
-        given = load(given)
+        with saving.opened(Path(given).expanduser()) as document:
+            if document["kind"] in ("study", "batch"):
+                raise DataError(f"{argument}=: {given} holds a study, and not a calibration.")
+            return saved_calibration(document)
     if isinstance(given, Calibration):
         return given
     try:

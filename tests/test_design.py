@@ -27,7 +27,6 @@ ROWS = [line.split("|")[1] for line in PAGE.split("\n## ")[0].splitlines() if li
 DEPTHS = {place: depth for depth, row in enumerate(ROWS) for place in re.findall("`(.+?)`", row)}
 EXCEPTIONS = {
     ("results/posterior.py", "sampling.py"),
-    ("importing.py", "studies/folder.py"),
     ("core/tiling.py", "pandas"),
 }
 

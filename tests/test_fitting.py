@@ -62,7 +62,9 @@ def test_maximum_and_standard_errors_match_brute_force(case):
     assert_allclose(brute.rows["se"].fillna(0), expected, rtol=5e-3)
     if "factors" not in arguments and "model" not in arguments:
         slope, intercept = values(fit, "slope"), values(fit, "intercept")
-        by_slope, by_intercept = (brute.directions()[brute.rows["parameter"] == name] for name in ("slope", "intercept"))
+        by_slope, by_intercept = (
+            brute.directions()[brute.rows["parameter"] == name] for name in ("slope", "intercept")
+        )
         jacobian = (intercept / slope**2)[:, None] * by_slope - by_intercept / slope[:, None]
         assert_allclose(values(fit, "difficulty"), -intercept / slope)
         assert_allclose(values(fit, "difficulty", "se"), np.sqrt(np.diag(jacobian @ covariance @ jacobian.T)), 5e-3)

@@ -73,11 +73,7 @@ class Observed:
         columns = encoding.columns_in(design, responses)
         encoding.check_labels(design, responses, columns, active[columns])
         chosen = np.full((len(responses), len(active)), MISSING, np.int8)
-        wanted = encoding.option_codes(design, responses, columns)
-        options = np.zeros(responses.codes.shape, np.int8)  # any wrong answer is the first option
-        for option in range(1, wanted.shape[1]):
-            options[responses.codes == wanted[:, option]] = option
-        chosen[:, columns] = np.where(responses.codes == MISSING, np.int8(MISSING), options)
+        chosen[:, columns] = encoding.options_in(responses.codes, encoding.option_codes(design, responses, columns))
         chosen[:, ~active] = MISSING
         if (chosen == MISSING).all():
             raise DataError(f"data=: {responses.source} has no answer to an item that has estimates.")

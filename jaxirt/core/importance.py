@@ -29,6 +29,7 @@ from .tiles import Tiled, added, by_person, items_of, rows_of, summed, with_rows
 
 _NEWTON_STEPS = 30
 _NEAR = 0.05  # to the mode, in units of ability
+_SHORT = 128  # the most items whose terms may be added one by one in float32
 _CELLS = 2**19  # in a block; they are float32
 
 
@@ -107,7 +108,8 @@ def _weighted(family: Family, items: Array, root: Array, block: Data, places: Pl
 
     def cells(linear: Array, chosen: Array, answered: Array) -> tuple[Array, Array, Array]:
         given = linear, chosen[..., None], answered[..., None]
-        return family.log_likelihood(*given).sum(axis=0), family.residuals(*given), family.cell_curvature(*given)
+        total = family.log_likelihood(*given).sum(axis=0, dtype=float if len(linear) > _SHORT else None)
+        return total, family.residuals(*given), family.cell_curvature(*given)
 
     linear = jnp.tensordot(items, design, 1)
     likelihood, *rest = jax.vmap(cells, (2, 2, 1), (0, 2, 3))(linear, *by_item(block, items.shape, items.dtype))

@@ -109,5 +109,6 @@ def modes(family: Family, method: str, items: Array, root: Array, data: Data | T
         return jnp.where(bounded, theta, limit), jnp.where(bounded, jnp.sqrt(variance), jnp.inf)
 
     return by_person(
-        lambda columns, _, own: jax.lax.map(partial(score, items_of(items, columns)), own, batch_size=64 * roominess()), data
+        lambda columns, _, own: jax.lax.map(partial(score, items_of(items, columns)), own, batch_size=64 * roominess()),
+        data,
     )

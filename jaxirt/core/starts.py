@@ -43,7 +43,7 @@ def sampled_rows(size: int, n_rows: int) -> np.ndarray:
     return np.sort(np.arange(size) * 0.6180339887498949 % 1 * n_rows).astype(int)
 
 
-@batchable(static=2)
+@batchable(static=2, hasty=True)
 def candidates(
     correlated: bool, bifactor: bool, loads: Array, data: Data, rows: Array | None, shares: Array, guide: Array
 ) -> Starts:

@@ -33,7 +33,7 @@ def scale_jacobian(model: Model, x: Array) -> Array:
     return jax.jacfwd(lambda tail: model.scale(join(x[: model.free.size], tail)))(x[model.free.size :])
 
 
-@batchable(static=1)
+@batchable(static=1, hasty=True)
 def covariance(weighted: bool, problem: Problem, x: Array, estimated: Array | None) -> Covariance:
     """`estimated` has the positions of the item coefficients that are present. Only particles need it."""
     problem = problem._replace(reference=None)  # so that the weak prior does not link items

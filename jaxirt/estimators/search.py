@@ -58,7 +58,7 @@ class _Summit(NamedTuple):
     history: np.ndarray
 
 
-@batchable(static=1)
+@batchable(static=1, hasty=True)
 def climb(
     estimator: Estimator, problem: Problem, x: Array, memory: tuple, budget: Array
 ) -> tuple[Ascent, tuple, Array]:

@@ -37,7 +37,7 @@ def device_kind() -> str:
 def accelerator_bytes() -> int | None:
     """The free memory of the fullest accelerator, or None on a CPU or where the allocator keeps no count."""
     statistics = [device.memory_stats() or {} for device in jax.local_devices() if device.platform != "cpu"]
-    free = [each["bytes_limit"] - each["bytes_in_use"] for each in statistics if each.get("bytes_limit")]
+    free = [each["bytes_limit"] - each["bytes_in_use"] for each in statistics if each.get("bytes_limit", 0) > 0]
     return min(free, default=None)
 
 
@@ -45,8 +45,8 @@ def roominess() -> int:
     """How many times a CPU's block to give the device: small ones leave an accelerator idle, so one for each GB."""
     if jax.default_backend() == "cpu":
         return 1
-    limits = [(device.memory_stats() or {}).get("bytes_limit") or 2**33 for device in jax.local_devices()]
-    return max(1, min(MOST_ROOMINESS, min(limits) >> 30))
+    limit = min((device.memory_stats() or {}).get("bytes_limit", 0) for device in jax.local_devices())
+    return max(1, min(MOST_ROOMINESS, limit >> 30)) if limit > 0 else 8
 
 
 def over_devices(function: Callable[[Any, Any], Any], shared: Any, own: Any) -> Any:

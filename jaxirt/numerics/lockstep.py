@@ -16,6 +16,7 @@ from greenlet import getcurrent, greenlet
 from jax.lax import optimization_barrier as barrier
 
 from .blocks import zeros_like_result
+from .compiling import hasty_jit
 from .devices import over_devices
 
 T = TypeVar("T")
@@ -49,27 +50,25 @@ class _Call(NamedTuple):
 class Kernel:
     """A jitted function whose first `static` arguments are static. Outside `together` it is nothing more."""
 
-    def __init__(self, function: Callable[..., Any], static: int, compiler_options: dict | None = None) -> None:
-        self.jitted, self.static = (
-            jax.jit(function, static_argnums=range(static), compiler_options=compiler_options),
-            static,
-        )
+    def __init__(self, function: Callable[..., Any], static: int, hasty: bool) -> None:
+        self.jitted, self.static = jax.jit(function, static_argnums=range(static)), static
+        self._alone = hasty_jit(function, static) if hasty else self.jitted
 
     def __call__(self, *arguments: Any) -> Any:
         if (lane := getcurrent()).__class__ is not _Lane:
-            return self.jitted(*arguments)
+            return self._alone(*arguments)
         leaves, structure = jax.tree_util.tree_flatten(arguments[self.static :])
         shapes = tuple([getattr(leaf, "shape", leaf) for leaf in leaves])
         assert lane.parent is not None
         return lane.parent.switch((_Call(self.jitted, arguments[: self.static], structure, shapes), leaves))
 
 
-def batchable(static: int = 0) -> Callable[[Callable[..., Any]], Kernel]:
-    """`jax.jit` for a kernel that host code calls.
+def batchable(static: int = 0, hasty: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
+    """`jax.jit` for a kernel that host code calls. With `hasty`, a call outside `together` uses `hasty_jit`.
 
     A job pauses in the call, so it must not be tracing or hold a lock. Python 3.11's `cached_property` holds one.
     """
-    return partial(Kernel, static=static)
+    return partial(Kernel, static=static, hasty=hasty)
 
 
 def in_lockstep() -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..core.integration import Banks
 from ..core.simulation import draw_responses
+from ..data.pairs import correlations
 from ..data.responses import MISSING, Responses
 from ..design import Design
 from ..encoding import chosen_options
@@ -43,11 +44,8 @@ class Checks:
 
 def _correlations(scores: np.ndarray, answered: np.ndarray, common: np.ndarray) -> np.ndarray:
     """Of each pair of items, among the `common` persons who answered both. `scores` is 0 where not `answered`."""
-    sums, squares = scores.T @ answered, (scores**2).T @ answered
-    spread = common * squares - sums**2
-    with np.errstate(all="ignore"):
-        matrix = (common * (scores.T @ scores) - sums * sums.T) / np.sqrt(spread * spread.T)
-    return np.where(np.isfinite(matrix), matrix, np.nan)[np.triu_indices(len(matrix), 1)]
+    matrix = correlations(common, scores.T @ answered, (scores**2).T @ answered, scores.T @ scores)
+    return matrix[np.triu_indices(len(matrix), 1)]
 
 
 def _terms(observed: np.ndarray, replicate: np.ndarray) -> np.ndarray:

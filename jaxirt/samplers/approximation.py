@@ -81,7 +81,7 @@ def standardised(target: Target, cells: Cells, position: Position) -> Array:
     return jnp.stack([sum(root[k][r] * position.abilities[k] for k in rows[r:]) - centred[r] for r in rows])
 
 
-@batchable()
+@batchable(hasty=True)
 def _refreshed(target: Target, cells: Cells, free: Array) -> Cells:
     """Match each quadratic to the average slope and curvature of its cell over the person's current normal."""
     x = constrained(target, free)[0]

@@ -17,7 +17,7 @@ from jax import Array
 
 from ..errors import DataError
 from ..numerics.blocks import zeros_like_result
-from ..numerics.devices import host_threads, over_devices
+from ..numerics.devices import accelerator_bytes, host_threads, over_devices
 from ..numerics.lockstep import batchable, fetched, in_lockstep
 from ..numerics.random import fast_key
 from ..runtime import precise
@@ -26,6 +26,7 @@ from .alignment import Symmetry, aligned
 from .approximation import Approximation, centred_on, dispersed
 from .target import Position, Target, constrained, unconstrained
 
+_CELL_BYTES = 64  # allowed to each chain for each cell: room for sixteen arrays in float32
 _MOST_DRAWS = 250  # in one stretch
 _SECONDS = 0.4  # that a stretch should last
 _FEWEST_TO_RECENTRE = 40  # warm-up draws
@@ -109,7 +110,10 @@ class Run:
         # Chains are dealt out among devices, or one CPU's cores, with repeats to fill the last share. In lockstep it is
         # the replications that are dealt out.
         devices, threads = (1, 1) if in_lockstep() else (jax.local_device_count(), min(host_threads(), chains))
-        share = -(-chains // (devices * threads)) * devices
+        share = -(-chains // (devices * threads))
+        if not in_lockstep() and (free := accelerator_bytes()) is not None:  # the groups then take turns
+            share = min(share, max(1, free // (_CELL_BYTES * target.chosen.size)))
+        share, self._threads = share * devices, threads
         self._groups = np.resize(np.arange(chains), (-(-chains // share), share))
         self._stretch: Callable = sharded_stretch if devices > 1 else stretch
 
@@ -156,14 +160,14 @@ class Run:
 
         # One tuple, replaced in one step, so that an interruption finds the states, draws and sums in agreement.
         so_far: tuple = self._states, (), 0, 0
-        with ThreadPoolExecutor(len(self._groups)) as pool:
+        with ThreadPoolExecutor(self._threads) as pool:
             try:
                 while (made := so_far[3]) < count:
                     if in_lockstep():  # only stretches of one length share a batch
                         self._size = max(1, _MOST_DRAWS // self.thin)
                     size, began = min(self._size, count - made), time.perf_counter()
                     each = partial(batch, so_far[0], (self.done + made, size, self.thin, int(tuning)))
-                    parts = list((pool.map if len(self._groups) > 1 else map)(each, self._groups))
+                    parts = list((pool.map if self._threads > 1 else map)(each, self._groups))
                     states, new, sums = jax.tree.map(lambda leaf: leaf[: self.chains], _joined(parts, 0))
                     new = jax.tree.map(lambda store, size=size: store[:, :size].copy(), new)
                     so_far = states, (*so_far[1], new), so_far[2] + sums.sum(axis=0), made + size

@@ -1,8 +1,9 @@
 """Rank-normalised R-hat and effective sample sizes (Vehtari, Gelman, Simpson, Carpenter and Buerkner 2021)."""
 
-import jax
 import numpy as np
 from jax import Array
+
+from ..numerics.compiling import hasty_jit
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -10,7 +11,7 @@ FEWEST_DRAWS = 8
 _BATCH = 16
 
 
-@jax.jit
+@hasty_jit
 def _batch(draws: Array) -> tuple[Array, Array, Array]:
     from blackjax import diagnostics
 
