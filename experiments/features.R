@@ -35,7 +35,7 @@ for (file in arguments[-(1:2)]) {
     taken <- seconds(switch(feature,
       score = fscores(fit, full.scores.SE = TRUE),
       simulate = simdata(model = fit, N = nrow(responses)),
-      item_fit = itemfit(fit, na.rm = anyNA(responses)),
+      item_fit = itemfit(fit),
       model_fit = M2(fit),
       person_fit = personfit(fit),
       q3 = residuals(fit, "Q3", verbose = FALSE)

@@ -138,7 +138,7 @@ def python_mirt(feature, cells, file):
         "simulate": simulated,
         "replicate": lambda: [mirt.fit_mirt(simulated()) for _ in range(REPLICATIONS)],
         "item_statistics": lambda: mirt.traditional(cells),
-        "item_fit": lambda: mirt.itemfit(fit, cells, ["S_X2"], na_rm=True),
+        "item_fit": lambda: mirt.itemfit(fit, cells, ["S_X2"]),
         "model_fit": lambda: mirt.compute_fit_indices(fit.model, cells),
         "person_fit": lambda: mirt.personfit(fit, cells),
         "q3": lambda: mirt.Q3(fit.model, cells, mirt.fscores(fit, cells).theta),
@@ -170,10 +170,10 @@ def timed(tool, feature, files, limit, options):
     return runs[0] | {"tool": tool, "warm": np.median([run["seconds"] for run in runs[1:] or runs])} if runs else None
 
 
-def fastest_peer(feature, files, options):
+def fastest_peer(tools, feature, files, options):
     """A peer gets no longer than it would need, with its start, to beat the best so far in a second call."""
     best = None
-    for tool in FEATURES[feature][0] * bool(options.peers):
+    for tool in tools:
         start = 0 if not best else 8 if tool == "theta_irt" or feature in AFTER_A_FIT else 3
         run = timed(
             tool, feature, files, min(options.limit, start + 2 * best["warm"]) if best else options.limit, options
@@ -219,10 +219,12 @@ def compared(data, folder, options):
         own, command = timed("jaxirt", feature, files, 10 * options.limit, options), FEATURES[feature][1]
         cost = f"{own['warm']:.2g}", f"{own['seconds']:.1f}", f"{own['megabytes']:,.0f}"
         commands = ", ".join(command_seconds(command, folder, shape, feature)) if command and options.commands else ""
-        if peer := fastest_peer(feature, files, options):
+        partial = feature == "item_fit" and shape[2]  # the peers would drop every person with a missing answer
+        tools = FEATURES[feature][0] if options.peers and not partial else []
+        if peer := fastest_peer(tools, feature, files, options):
             short = f"{round(own['value'] - peer['value'], 2) + 0.0:.2f}" if peer["value"] and own["value"] else ""
             row(feature, *cost, commands, peer["tool"], f"{peer['warm'] / own['warm']:.1f}", short)
-        elif FEATURES[feature][0] and options.peers:
+        elif tools:
             row(feature, *cost, commands, f"none ended in {options.limit} s", "", "")
         else:
             row(feature, *cost, commands, "", "", "")

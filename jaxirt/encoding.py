@@ -104,9 +104,9 @@ def chosen_options(design: Design, data: Responses) -> np.ndarray:
 
 def options_in(cells: np.ndarray, codes: np.ndarray, items: np.ndarray | slice = slice(None)) -> np.ndarray:
     """The option in each of `cells`, whose last axis has these `items`, given their `option_codes`."""
-    chosen = np.where(cells == MISSING, np.int8(MISSING), np.int8(0))  # any wrong answer is the first option
-    for option, own in enumerate(codes.astype(cells.dtype).T):
-        chosen[cells == own[items]] = option
+    chosen = MISSING * (cells == MISSING).view(np.int8)  # any wrong answer is the first option
+    for option, own in enumerate(codes.astype(cells.dtype).T[1:], 1):
+        chosen += option * (cells == own[items]).view(np.int8)
     return chosen
 
 

@@ -35,6 +35,7 @@ def keep_compiled_code() -> None:
     if folder.stat().st_uid == os.getuid() and folder.stat().st_mode & 0o777 == 0o700:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_traceback_in_locations_limit", 0)  # finding kept code means lowering it again
 
 
 def was_forked() -> bool:

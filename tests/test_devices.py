@@ -23,6 +23,7 @@ from jaxirt.core.model import Data
 from jaxirt.families import FAMILIES
 from jaxirt.numerics import blocks, devices
 from jaxirt.numerics.quadrature import spherical_radial
+from jaxirt.samplers import chains
 from jaxirt.studies import batches
 
 GB = 2**30
@@ -136,6 +137,21 @@ def test_blocks_follow_an_accelerator_s_memory(monkeypatch):
         device = SimpleNamespace(memory_stats=lambda limit=limit: {"bytes_limit": limit})
         monkeypatch.setattr(jax, "local_devices", lambda device=device: [device])
         assert blocks.block_size(2**20, 64) == factor * on_a_cpu
+
+
+def test_chains_that_would_not_fit_together_take_turns(monkeypatch):
+    def sampled(free):
+        monkeypatch.setattr(chains, "accelerator_bytes", lambda: free)
+        sizes.clear()
+        return jaxirt.sample("lsat7", chains=3, draws=10, warmup=0, seed=1).draws
+
+    sizes, stretch = set(), chains.stretch
+    monkeypatch.setattr(chains, "host_threads", lambda: 1)
+    monkeypatch.setattr(chains, "stretch", lambda *given: sizes.add(len(given[-1][1])) or stretch(*given))
+    in_turn = sampled(2 * 64 * 5 * 1024)
+    assert sizes == {2}
+    assert_allclose(in_turn[:, 0], sampled(GB)[:, 0], atol=1e-3)
+    assert sizes == {3}
 
 
 def test_the_gpu_check_sees_what_differs(monkeypatch):

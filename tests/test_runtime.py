@@ -4,11 +4,15 @@ import subprocess
 import sys
 
 import jax
+import pandas as pd
 import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
 from reference import TWO_FACTORS, binary, nominal, two_factor
 
 import jaxirt
 from jaxirt import fitting, preparation, simulating
+from jaxirt.cli import main
 from jaxirt.core import integration, scoring
 from jaxirt.estimators import search
 from jaxirt.numerics import lockstep
@@ -41,17 +45,32 @@ def everything(seed):
     jaxirt.replicate(jaxirt.random_items(6)(1), 200, 3 + seed, seed=seed)
 
 
-def test_a_second_call_on_the_same_shape_compiles_nothing():
-    compiled = []
+@pytest.fixture
+def compiled():
+    events = []
     jax.monitoring.register_event_duration_secs_listener(
-        lambda event, _, **details: compiled.append(details) if event.endswith("backend_compile_duration") else None
+        lambda event, _, **details: events.append(details) if event.endswith("backend_compile_duration") else None
     )
+    return events
+
+
+def test_a_second_call_on_the_same_shape_compiles_nothing(compiled):
     jax.clear_caches()
     everything(0)
     assert compiled
     compiled.clear()
     everything(1)
     assert not compiled
+
+
+def test_the_command_shares_its_code_among_files_of_a_similar_size_and_gives_python_s_fit(compiled, tmp_path):
+    frame = pd.DataFrame(binary(2900, 11, 0)[0]).add_prefix("q")
+    for n_persons in (1900, 2900):  # one is smaller than the sample from which starts are found
+        compiled.clear()
+        frame[:n_persons].to_csv(file := tmp_path / "responses.csv", index=False)
+        assert CliRunner().invoke(main, ["fit", str(file), "--no-se", "--out", str(tmp_path)]).exit_code == 0
+        assert bool(compiled) == (n_persons == 1900)
+    assert_allclose(jaxirt.load(tmp_path / "fit.json").history, jaxirt.fit(file, se=False).history, rtol=1e-10)
 
 
 def test_each_kernel_lowers_for_cuda(monkeypatch, float64):

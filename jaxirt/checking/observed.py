@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from ..data.responses import MISSING, Responses
 from ..errors import DataError
 from ..families import Family
 from ..results.calibration import Calibration
+from ..results.table import FIXED, row_labels
 from ..runtime import precise
 from ..scales.ability import checked
 
@@ -95,7 +97,9 @@ class Observed:
 
     def at_chosen(self, table: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """(persons, I): the entries of `table` (I, C) for the options chosen, and 0 where there is no answer."""
-        return table[np.arange(len(table)), self.chosen[rows]] * self.answered[rows]
+        return np.pad(table, ((0, 0), (1, 0))).take(
+            self.chosen[rows] + np.arange(len(table)) * (table.shape[1] + 1) + 1
+        )
 
     def pairwise(
         self, rows: np.ndarray, cells: Callable[[np.ndarray], np.ndarray], items: np.ndarray | slice = slice(None)
@@ -115,15 +119,15 @@ class Observed:
     @cached_property
     def model(self) -> Model:
         """Its `free` coefficients are those that were estimated."""
-        design, table = self.fit.design, self.fit.parameters
-        estimated = set(table["item"][table["status"] != "fixed"])
+        design, moving = self.fit.design, self.fit.columns["status"] != FIXED
+        estimated = {labels[1] for labels in compress(row_labels(design), moving)}
         fixed = np.array([item not in estimated for item in design.items])
         return design.layout.model(design.loads, self.fit.arrays.active, fixed)
 
     def abilities(self, method: str) -> np.ndarray:
         """(N, m) standardised scores."""
         scores, scale = self.fit.score(self.responses, method), self.fit.arrays.scale
-        return (scores[["theta" + suffix for suffix in self.fit.design.suffixes]].to_numpy() - scale.mean) / scale.sd
+        return (scores.to_numpy()[:, ::2] - scale.mean) / scale.sd
 
     def derivatives(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Log probabilities (I, C, points) at z (m, points), and gradients (I, C, K, points) in the predictors."""

@@ -75,9 +75,9 @@ def person_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
     observed = Observed.of(fit, data)
     z, width = observed.abilities("map"), observed.values.size * max(fit.arrays.items.shape[1:])
     with np.errstate(divide="ignore", invalid="ignore"):
-        columns = np.hstack([_person_fit(observed, z[rows], rows) for rows in blocks(len(z), width)])
-    table = pd.DataFrame(columns.T, observed.responses.persons, ["lz", "p_value", "infit", "outfit", "lz_uncorrected"])
-    return table.assign(n=observed.answered.sum(axis=1))
+        columns = np.hstack([_person_fit(observed, z[rows], rows) for rows in blocks(len(z), 4 * width)])
+    named = dict(zip(["lz", "p_value", "infit", "outfit", "lz_uncorrected"], columns, strict=True))
+    return pd.DataFrame(named | {"n": observed.answered.sum(axis=1)}, observed.responses.persons)
 
 
 def _person_fit(observed: Observed, z: np.ndarray, rows: slice) -> np.ndarray:

@@ -22,10 +22,13 @@ def pair_sums(blocks: Iterable[tuple[Any, Any, np.ndarray]], n_items: int, wante
     """
     sums = np.zeros((len(wanted), n_items, n_items))
     for answered, x, weights in blocks:
+        parts, weighted = dict[Powers, np.ndarray](), bool((weights != 1).any())
         for total, (a, b, c) in zip(sums, wanted, strict=True):
-            left, right = (x**power if power > 1 else x if power else answered for power in (b, c))
-            part = (left * weights[:, None] ** a if a else left).T @ right
-            total += part if isinstance(part, np.ndarray) else part.toarray()
+            if (key := (a * weighted, b, c)) not in parts:
+                left, right = (x**power if power > 1 else x if power else answered for power in (b, c))
+                part = (left * weights[:, None] ** a if key[0] else left).T @ right
+                parts[key] = part if isinstance(part, np.ndarray) else part.toarray()
+            total += parts[key]
     return sums
 
 

@@ -1,5 +1,6 @@
 """Tables of abilities for labelled responses."""
 
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,5 +83,13 @@ def _matched(design: Design, active: np.ndarray, scale: Scale, responses: Respon
 def score_table(design: Design, theta: np.ndarray, se: np.ndarray, persons: "pd.Index") -> "pd.DataFrame":
     import pandas as pd
 
-    names = [kind + suffix for suffix in design.suffixes for kind in ("theta", "se")]
-    return pd.DataFrame(np.stack([theta, se], axis=2).reshape(len(theta), -1), index=persons, columns=names)
+    values = np.stack([theta, se], axis=2).reshape(len(theta), -1)
+    return pd.DataFrame(values, index=persons, columns=_columns(tuple(design.suffixes)).view(), copy=False)
+
+
+@lru_cache(maxsize=16)
+def _columns(suffixes: tuple[str, ...]) -> "pd.Index":
+    """Kept, since pandas takes longer to make an index of text than a small test does to score."""
+    import pandas as pd
+
+    return pd.Index([kind + suffix for suffix in suffixes for kind in ("theta", "se")])
