@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -51,6 +52,7 @@ def run() -> None:
     gc.set_threshold(100_000)  # imports and tracing make many lasting objects; scanning them took a fifth of a run
     atexit.register(gc.freeze)
     if len(sys.argv) > 2 and not {"-h", "--help"} & set(sys.argv):
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # some XLAs log false alarms on loading their own code
         from .runtime import keep_compiled_code
 
         keep_compiled_code()

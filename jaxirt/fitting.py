@@ -125,7 +125,7 @@ class Fitting(NamedTuple):
                 f"items times (options - 1) times (factors + 1), and this is {size:,}. Pass se=False."
             )
         matrix = self.se is True and (bool(design.layout.shared.any()) if known else size <= _most_dense(responses))
-        check_fit(design, responses, on_grid, sparse=True, matrix=matrix)
+        check_fit(design, responses, on_grid, sparse=True, matrix=matrix, beliefs=plain)
         arrange = partial(tiled, grid=on_grid or (design.bifactor and not known), by_item=plain)
         return prepare(design, responses, self.priors, arrange, anchors.fixed if anchors else None)
 

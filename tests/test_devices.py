@@ -117,17 +117,23 @@ def test_a_study_resumes_on_another_device_and_keeps_each_fit_s(tmp_path, monkey
 def test_refusals_follow_each_accelerator_s_free_memory(lsat7, monkeypatch):
     def check(*gpus):
         monkeypatch.setattr(jax, "local_devices", lambda backend=None: gpus)
-        monkeypatch.setattr(jax, "local_device_count", lambda: len(gpus))
-        memory.check_sample(lsat7.design, lsat7.responses, 3 * GB // 20_000, as_list=False)
+        responses = SimpleNamespace(counts=np.array(3 * GB // 20))
+        memory.check_sample(lsat7.design, responses, chains=1024, as_list=True)
 
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(memory, "host_bytes", lambda: 64 * GB)
-    check(gpu(2 * GB), gpu())
+    check(gpu(4 * GB), gpu())
     for free in (2, 0):
         with pytest.raises(jaxirt.DataError, match=rf"3.0 GB .* {free}.0 GB free on the NVIDIA L4.*JAX_PLATFORMS=cpu"):
             check(gpu(free * GB))
     monkeypatch.setattr(jax, "local_devices", lambda: [SimpleNamespace(platform="gpu", memory_stats=lambda: {"x": 1})])
     assert devices.accelerator_bytes() is None
+
+
+def test_dlm_is_refused_if_everyone_s_weights_would_not_fit(monkeypatch):
+    monkeypatch.setattr(memory, "host_bytes", lambda: GB)
+    with pytest.raises(jaxirt.DataError, match="Leave method= and se= at their defaults"):
+        jaxirt.fit(np.random.default_rng(0).integers(2, size=(20_000, 30)), factors=3, method="dlm")
 
 
 def test_blocks_follow_an_accelerator_s_memory(monkeypatch):

@@ -84,7 +84,7 @@ def score_table(design: Design, theta: np.ndarray, se: np.ndarray, persons: "pd.
     import pandas as pd
 
     values = np.stack([theta, se], axis=2).reshape(len(theta), -1)
-    return pd.DataFrame(values, index=persons, columns=_columns(tuple(design.suffixes)).view(), copy=False)
+    return pd.DataFrame(values, index=persons, columns=_columns(tuple(design.suffixes)).copy(deep=True), copy=False)
 
 
 @lru_cache(maxsize=16)

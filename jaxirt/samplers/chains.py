@@ -112,7 +112,8 @@ class Run:
         devices, threads = (1, 1) if in_lockstep() else (jax.local_device_count(), min(host_threads(), chains))
         share = -(-chains // (devices * threads))
         if not in_lockstep() and (free := accelerator_bytes()) is not None:  # the groups then take turns
-            share = min(share, max(1, free // (_CELL_BYTES * target.chosen.size)))
+            turns = -(-share // max(1, free // (_CELL_BYTES * target.chosen.size)))
+            share = -(-share // turns)
         share, self._threads = share * devices, threads
         self._groups = np.resize(np.arange(chains), (-(-chains // share), share))
         self._stretch: Callable = sharded_stretch if devices > 1 else stretch
