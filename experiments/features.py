@@ -211,7 +211,7 @@ def compared(data, folder, options):
     shape = *map(int, size.split("x")), int(percent or 0)
     print(f"\n{shape[0]:,} x {shape[1]}, {shape[2]}% missing")
     ours_columns = "Warm s", "First s", "Peak MB", "Command s: first, next"
-    header("Feature", *ours_columns, "Fastest peer", "Times ours", "Its log-likelihood is short by")
+    header("Feature", *ours_columns, "Fastest peer", "Times ours", "The log-likelihood that it reports is short by")
     for feature in options.features or FEATURES:
         if feature in SAMPLERS[1:] and shape[0] * shape[1] > 10**5 and not options.features:
             continue
@@ -220,7 +220,7 @@ def compared(data, folder, options):
         cost = f"{own['warm']:.2g}", f"{own['seconds']:.1f}", f"{own['megabytes']:,.0f}"
         commands = ", ".join(command_seconds(command, folder, shape, feature)) if command and options.commands else ""
         partial = feature == "item_fit" and shape[2]  # the peers would drop every person with a missing answer
-        tools = FEATURES[feature][0] if options.peers and not partial else []
+        tools = [tool for tool in FEATURES[feature][0] if options.peers and not partial and options.only in tool]
         if peer := fastest_peer(tools, feature, files, options):
             short = f"{round(own['value'] - peer['value'], 2) + 0.0:.2f}" if peer["value"] and own["value"] else ""
             row(feature, *cost, commands, peer["tool"], f"{peer['warm'] / own['warm']:.1f}", short)
@@ -237,6 +237,7 @@ if __name__ == "__main__":
     parser.add_argument("--commands", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--peers", metavar="PYTHON", help="without it, only jaxirt runs")
     parser.add_argument("--rscript", default="Rscript")
+    parser.add_argument("--only", default="", choices=BINARY, help="time this peer alone")
     parser.add_argument("--limit", type=int, default=30, help="seconds for each peer on each feature")
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()

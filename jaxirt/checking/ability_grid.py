@@ -71,8 +71,7 @@ def check_takers(observed: Observed, grid: Grid, statistic: str, tolerated: floa
         surplus[rows] += posteriors(observed.chosen[rows], logs, log_priors) @ grid.nodes.T
     surplus -= np.average(surplus, axis=0, weights=weights)
     surplus /= np.maximum(np.sqrt(np.average(surplus**2, axis=0, weights=weights)), 1e-9)
-    terms = np.vstack([weights, weights**2, weights * surplus.T])
-    total, squares, *pulls = np.sum([terms[:, rows] @ answered[rows] for rows in blocks(*answered.shape)], axis=0)
+    total, squares, *pulls = observed.among_takers(np.vstack([weights, weights**2, weights * surplus.T]))
     pull = np.abs(pulls).max(axis=0)
     pull *= (pull > _SIGNIFICANT * np.sqrt(squares)) & (pull > tolerated * total)
     if pull.any():

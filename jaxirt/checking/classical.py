@@ -124,11 +124,12 @@ def _moments(responses: Responses, scores: np.ndarray) -> _Moments:
     n_items = len(scores)
     origins = scores[np.arange(n_items), responses.counts.argmax(axis=1)]  # so that a constant item is exactly 0
     shifted = np.pad(scores - origins[:, None], ((0, 0), (1, 0)))
+    firsts = np.arange(1, shifted.size, shifted.shape[1])
 
     def block(rows: slice) -> tuple[Any, Any, np.ndarray]:
         cells: Any = responses.cells[rows]
         if not responses.is_sparse:
-            return 1.0 * (cells >= 0), shifted[np.arange(n_items), cells + 1], weights[rows]
+            return 1.0 * (cells >= 0), shifted.take(cells + firsts), weights[rows]
         x = cells.astype(float)
         x.data = shifted[cells.indices, cells.data]
         return cells.astype(bool).astype(float), x, weights[rows]

@@ -67,14 +67,10 @@ def item_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
         df[item] += len(counts) - len(cells)
     statistic[df <= 0], df, n = np.nan, np.maximum(df, 0), observed.answered.sum(axis=0)
     p_value = special.chdtrc(df, statistic)
-    effective = [_effective_size(observed.weights[takers]) for takers in observed.answered.T]
+    mass, squares = observed.among_takers(np.stack([observed.weights, observed.weights**2]))
     columns = {"s_x2": statistic, "df": df, "p_value": p_value, "p_adjusted": adjusted(p_value, "benjamini-hochberg")}
-    columns |= {"rmsea": rmsea(statistic - df, df, np.array(effective)), "n": n}
+    columns |= {"rmsea": rmsea(statistic - df, df, mass**2 / np.maximum(squares, 1e-300)), "n": n}
     return pd.DataFrame(columns, index=pd.Index(fit.design.items, name="item"))
-
-
-def _effective_size(weights: np.ndarray) -> float:
-    return weights.sum() ** 2 / (weights @ weights) if weights.any() else 0.0
 
 
 def _is_own_sample(observed: Observed) -> bool:
@@ -149,14 +145,17 @@ def given_totals(
     """
     highest = taken @ values.max(axis=1)
     n_roots = int(highest.max()) + 1 | 1  # odd, since -1 is a zero of a binary item's polynomial at its difficulty
-    joint, posterior, exponents = np.zeros((len(taken), values.size)), np.zeros(priors.shape), taken.astype(float)
+    joint, posterior = np.zeros((len(taken), values.size)), np.zeros(priors.shape)
+    begins = np.append(True, (taken[1:] != taken[:-1]).any(axis=1))  # a run of persons with the same items
+    exponents, run = taken[begins].astype(float), begins.cumsum() - 1
     for k in range(n_roots // 2 + 1):  # the other roots give the conjugates
         turn = 2j * np.pi * k / n_roots
         terms = curves * np.exp(turn * values)[..., None]
         polynomials = terms.sum(axis=1) + 1e-100
-        logs = (exponents @ np.log(polynomials).view(float)).view(complex) - turn * totals[:, None]
-        product = np.exp(logs) * (priors * (2 if k else 1) / n_roots)
-        shares = (terms / polynomials[:, None]).conj().reshape(values.size, -1)
+        sizes = np.abs(polynomials)
+        product = np.exp(exponents @ np.log(sizes) + 1j * (exponents @ np.angle(polynomials)))[run]
+        product *= priors * (np.exp(-turn * totals) * (2 if k else 1) / n_roots)[:, None]
+        shares = (terms.conj() * (polynomials * sizes**-2)[:, None]).reshape(values.size, -1)
         joint += product.view(float) @ shares.view(float).T  # the real part of a complex product
         posterior += product.real
     chance = posterior.sum(axis=1, keepdims=True)

@@ -97,9 +97,12 @@ class Observed:
 
     def at_chosen(self, table: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """(persons, I): the entries of `table` (I, C) for the options chosen, and 0 where there is no answer."""
-        return np.pad(table, ((0, 0), (1, 0))).take(
-            self.chosen[rows] + np.arange(len(table)) * (table.shape[1] + 1) + 1
-        )
+        shifted = np.pad(table, ((0, 0), (1, 0)))
+        return shifted.take(self.chosen[rows] + np.arange(1, shifted.size, shifted.shape[1]))
+
+    def among_takers(self, terms: np.ndarray) -> np.ndarray:
+        """(T, I): the sums of `terms` (T, N) over the persons who answered each item."""
+        return np.sum([terms[:, rows] @ self.answered[rows] for rows in blocks(*self.chosen.shape)], axis=0)
 
     def pairwise(
         self, rows: np.ndarray, cells: Callable[[np.ndarray], np.ndarray], items: np.ndarray | slice = slice(None)

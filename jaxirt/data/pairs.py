@@ -22,6 +22,8 @@ def pair_sums(blocks: Iterable[tuple[Any, Any, np.ndarray]], n_items: int, wante
     """
     sums = np.zeros((len(wanted), n_items, n_items))
     for answered, x, weights in blocks:
+        if isinstance(answered, np.ndarray) and answered.all():
+            answered = answered[:, :1]  # one column stands for all
         parts, weighted = dict[Powers, np.ndarray](), bool((weights != 1).any())
         for total, (a, b, c) in zip(sums, wanted, strict=True):
             if (key := (a * weighted, b, c)) not in parts:
