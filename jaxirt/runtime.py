@@ -1,12 +1,15 @@
-"""The JAX settings, seeds and progress bars under which public calls run."""
+"""The JAX settings, threads, seeds and progress bars under which public calls run."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import jax
+from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from .errors import whole_number
@@ -21,6 +24,19 @@ def precise() -> Iterator[None]:
     products = "default" if jax.default_backend() == "cpu" else "highest"
     with jax.enable_x64(True), jax.default_matmul_precision(products):
         yield
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy and SciPy each have a BLAS whose idle threads spin, on cores that the other or other work needs."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import_module("scipy.linalg")  # also JAX's LAPACK, which must be loaded before it can be limited
+    return ThreadpoolController()
 
 
 def keep_compiled_code() -> None:

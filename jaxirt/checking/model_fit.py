@@ -16,6 +16,7 @@ import numpy as np
 from ..errors import DataError
 from ..populating import group_codes
 from ..results.calibration import Calibration
+from ..runtime import one_blas_thread
 from .ability_grid import Grid, check_takers, grid_for
 from .margins import Margins, item_derivatives, moments
 from .observed import Observed, blocks
@@ -37,6 +38,7 @@ class Group(NamedTuple):
     counts: np.ndarray  # (pairs,) the persons behind each
 
 
+@one_blas_thread()
 def model_fit(fit: Calibration, data: Any = None) -> "pd.Series":
     """Whether the model reproduces the answers to single items and to pairs of items.
 

@@ -4,18 +4,16 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from importlib import import_module
 from threading import Event, Lock
 
 import cloudpickle
 import jax
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ..errors import DataError
 from ..numerics.devices import accelerator_bytes, host_bytes, host_threads
 from ..numerics.lockstep import IN_FLIGHT
-from ..runtime import was_forked
+from ..runtime import one_blas_thread, was_forked
 from .batches import Batch, batching, is_sampled, n_cells, run, working_bytes
 from .outcomes import Outcomes
 from .plan import Condition
@@ -44,7 +42,7 @@ def run_all(
     batches.sort(key=lambda batch: batch.replications[0])  # so that a study that is cut short has some of each
     if executor:
         packed = {id(condition): cloudpickle.dumps(condition) for condition, _ in work}  # it may hold a lambda
-        with _one_blas_thread():  # workers that are threads would otherwise restore each other's limit
+        with one_blas_thread():  # workers that are threads would otherwise restore each other's limit
             _collect(lambda batch: executor.submit(_remote, packed[id(batch.condition)], *batch[1:]), batches, finished)
     else:
         _run_here(batches, threads, finished)
@@ -68,17 +66,11 @@ def _run_here(batches: list[Batch], threads: int | None, finished: Callable[[lis
         with turn:
             return run(batch, giving_way)
 
-    with _one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         try:
             _collect(lambda batch: pool.submit(in_turn, batch), batches, finished)
         finally:
             stop.set()
-
-
-def _one_blas_thread() -> threadpool_limits:
-    """The cores are busy with other replications, and BLAS's idle threads would spin on them."""
-    import_module("scipy.linalg")  # JAX's LAPACK, which must be loaded before it can be limited
-    return threadpool_limits(1, "blas")
 
 
 def _threads(conditions: list[Condition]) -> int:
@@ -118,5 +110,5 @@ def _remote(condition: bytes, *rest: object) -> list[Outcomes]:
             "mp_context=multiprocessing.get_context('spawn')."
         )
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or the first worker takes most of the GPU
-    with _one_blas_thread():
+    with one_blas_thread():
         return run(Batch(cloudpickle.loads(condition), *rest))  # type: ignore[arg-type]
