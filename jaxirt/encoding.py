@@ -11,6 +11,7 @@ import numpy as np
 
 from .core.model import Data
 from .core.tiling import tiled
+from .cores import in_spans
 from .data.labels import identity
 from .data.responses import MAX_CELLS, MISSING, UNNAMED, Responses
 from .design import Design
@@ -213,8 +214,12 @@ def _dense(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, answered:
         raise DataError(f"{len(codes):,} persons by {wanted.size:,} options is over the limit of {MAX_CELLS:,} cells.")
     size = (roomy_size if len(codes) * wanted.size <= _ROOMY_CELLS.get() else padded_size)(len(codes))
     chosen, weight = np.zeros((size, *wanted.shape), bool), np.zeros(size)
-    for option, own in enumerate(wanted.astype(codes.dtype).T):
-        np.equal(codes, own, out=chosen[: len(codes), :, option])
+
+    def fill(rows: slice) -> None:
+        for option, own in enumerate(wanted.astype(codes.dtype).T):
+            np.equal(codes[rows], own, out=chosen[rows, :, option])
+
+    in_spans(fill, len(codes), chosen.size)
     weight[: len(codes)] = present
     if answered is not None:
         answered = padded(answered, size).view(np.int8)

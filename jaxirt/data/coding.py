@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
+from ..cores import in_spans
 from ..errors import DataError
 from .labels import BLANKS, identity, in_order, label
 from .responses import MISSING
 
-_BLOCK = 2**16  # cells that stay in cache between the passes over them
+_BLOCK = 2**17  # cells that stay in cache between the passes over them
 
 
 def code_cells(cells: np.ndarray, missing: Collection[str]) -> tuple[np.ndarray, tuple[str, ...]]:
@@ -39,16 +40,22 @@ def _small_integers(cells: np.ndarray) -> np.ndarray | None:
         transposed = _small_integers(cells.T)
         return None if transposed is None else np.ascontiguousarray(transposed.T)
     flat, codes = cells.ravel(), np.empty(cells.size, np.int8)
+    done = in_spans(lambda span: _cast(flat[span], codes[span]), cells.size, cells.size)
+    return codes.reshape(cells.shape) if all(done) else None
+
+
+def _cast(cells: np.ndarray, codes: np.ndarray) -> bool:
+    """Fill in `codes`, and return whether the cells are all small integers."""
     with np.errstate(invalid="ignore"):
         for start in range(0, cells.size, _BLOCK):
-            block, out = flat[start : start + _BLOCK], codes[start : start + _BLOCK]
+            block, out = cells[start : start + _BLOCK], codes[start : start + _BLOCK]
             np.copyto(out, block, casting="unsafe")
             good = (out == block) & (out.view(np.uint8) < 127)
             if not good.all():
                 if not (good | np.isnan(block)).all():
-                    return None
+                    return False
                 out |= good.view(np.int8) - 1  # all bits set is MISSING
-    return codes.reshape(cells.shape)
+    return True
 
 
 def merged(raw: np.ndarray, values: Iterable, missing: Collection[str]) -> tuple[np.ndarray, tuple[str, ...]]:

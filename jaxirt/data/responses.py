@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..cores import in_spans
 from ..errors import DataError, listing
 from .labels import is_number
 
@@ -96,12 +97,8 @@ class Responses:
             for row, column in zip(counts, self.codes.T, strict=True):
                 row += np.bincount(column + 1, minlength=len(row) + 1)[1:]
             return counts
-        whole = len(self) // 255 * 255  # sums of 255 bytes cannot overflow, and run many times faster than wide ones
-        for code in range(len(self.labels)):
-            hits = (self.codes == code).view(np.uint8)
-            bytewise = hits[:whole].reshape(255, -1).sum(axis=0, dtype=np.uint8).reshape(-1, len(self.items))
-            counts[:, code] = bytewise.sum(axis=0, dtype=int) + hits[whole:].sum(axis=0, dtype=int)
-        return counts
+        codes = self.cells
+        return sum(in_spans(lambda rows: _counted(codes[rows], len(self.labels)), len(self), codes.size), counts)
 
     def take(self, rows: np.ndarray) -> "Responses":
         """Some of the persons, by position or by mask. They keep their IDs or row numbers."""
@@ -182,3 +179,13 @@ class Responses:
         if self.covariates:
             lines.append(f"Covariates: {listing(self.covariates)}")
         return "\n".join(lines)
+
+
+def _counted(codes: np.ndarray, n_labels: int) -> np.ndarray:
+    counts = np.zeros((codes.shape[1], n_labels), int)
+    whole = len(codes) // 255 * 255  # sums of 255 bytes cannot overflow, and run many times faster than wide ones
+    for code in range(n_labels):
+        hits = (codes == code).view(np.uint8)
+        bytewise = hits[:whole].reshape(255, -1).sum(axis=0, dtype=np.uint8).reshape(-1, len(counts))
+        counts[:, code] = bytewise.sum(axis=0, dtype=int) + hits[whole:].sum(axis=0, dtype=int)
+    return counts

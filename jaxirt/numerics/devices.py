@@ -10,6 +10,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
+from ..cores import n_cores
+
 MOST_ROOMINESS = 128
 
 
@@ -17,7 +19,7 @@ def host_threads() -> int:
     """How many threads can keep the hardware busy. One CPU device runs a call on each core that we may use."""
     if jax.default_backend() != "cpu" or jax.local_device_count() > 1:
         return 1
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return n_cores()
 
 
 def host_bytes() -> int:
