@@ -1,4 +1,4 @@
-"""What can be shown about GPUs without one: `jaxirt info`, the records, memory, and that float32 is safe."""
+"""What can be shown about GPUs and many cores without them: `jaxirt info`, records, memory, and safe float32."""
 
 import logging
 import shutil
@@ -11,11 +11,11 @@ import jax
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_expit, logsumexp, softmax
 
 import jaxirt
-from jaxirt import installation, memory, sampling
+from jaxirt import cores, encoding, installation, memory, sampling
 from jaxirt.cli import main
 from jaxirt.core import importance, integration
 from jaxirt.core.likelihood import conditional
@@ -132,11 +132,13 @@ def test_refusals_follow_each_accelerator_s_free_memory(lsat7, monkeypatch):
 
 def test_dlm_is_refused_if_everyone_s_weights_would_not_fit(monkeypatch):
     monkeypatch.setattr(memory, "host_bytes", lambda: GB)
+    monkeypatch.setattr(memory, "accelerator_bytes", lambda: None)
     with pytest.raises(jaxirt.DataError, match="Leave method= and se= at their defaults"):
         jaxirt.fit(np.random.default_rng(0).integers(2, size=(20_000, 30)), factors=3, method="dlm")
 
 
 def test_blocks_follow_an_accelerator_s_memory(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
     on_a_cpu = blocks.block_size(2**20, 64)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     for limit, factor in {GB // 2: 1, 8 * GB: 8, 1024 * GB: 128}.items():
@@ -158,6 +160,21 @@ def test_chains_that_would_not_fit_together_take_turns(monkeypatch):
     assert sizes == {2}
     assert_allclose(in_turn[:, 0], sampled(GB)[:, 0], atol=1e-3)
     assert sizes == {3}
+    monkeypatch.setattr(chains, "_FEWEST_VMAPPED", 3)  # and so do their starts
+    assert_allclose(in_turn[:, 0], sampled(2 * 64 * 5 * 1024)[:, 0], atol=1e-3)
+
+
+def test_threads_over_a_large_table_miss_no_row(monkeypatch):
+    cells = np.random.default_rng(0).choice([0, 1, 2, np.nan], (1001, 7))
+    monkeypatch.setattr(cores, "_FEWEST_CELLS", 100)
+    monkeypatch.setattr(cores, "n_cores", lambda: 3)
+    data = jaxirt.read(cells)
+    assert_array_equal(data.codes, np.nan_to_num(cells, nan=-1))
+    assert_array_equal(data.counts, (cells[:, :, None] == np.arange(3)).sum(axis=0))
+    chosen = encoding.encoded(data, np.tile([1, 2], (7, 1)), np.ones(7, bool), None).data.chosen
+    assert_array_equal(np.asarray(chosen)[:1001], (cells[:, :, None] == [1, 2]).reshape(1001, -1))
+    cells[-1, -1] = 0.5
+    assert "0.5" in jaxirt.read(cells).labels
 
 
 def test_the_gpu_check_sees_what_differs(monkeypatch):

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 import jaxirt
 from jaxirt import encoding, fitting, memory, preparation, targeting
-from jaxirt.core import tiling
+from jaxirt.core import tiles, tiling
 from jaxirt.core.tiling import tiled
 from jaxirt.data import reading, responses
 from jaxirt.samplers import SAMPLERS, approximation, roots
@@ -40,6 +40,18 @@ def test_tiles_hold_every_answer_once_in_room_that_follows_their_number(seed, bo
         np.add.at(found, (persons[:, :, None], columns[:, None]), np.concatenate([chosen, answered[..., None]], 3))
     assert_array_equal(found[:-1, :-1], np.dstack([codes[:, :, None] == wanted, codes > 0]))
     assert sum(part.data.chosen.size for part in data.parts) < 2 * 40 * np.count_nonzero(codes)
+
+
+@pytest.mark.parametrize("lanes", [2, 3, 5])
+def test_tiles_abreast_count_each_answer_once(lanes, monkeypatch):
+    answers = np.random.default_rng(0).choice(3, (100, 400), p=[0.98, 0.01, 0.01]).astype(np.int8)
+    data = tiled(csr_array(answers), np.full((400, 1), 2, np.int8), grid=False)
+    assert any(len(part.columns) % lanes for part in data.parts)
+    monkeypatch.setattr(tiles, "_abreast", lambda *_: lanes)
+    by_item = tiles.summed(lambda at, tile, sums: sums.at[at].add(tile.chosen.sum(axis=0)), data, jax.numpy.zeros(400))
+    by_person = tiles.by_person(lambda _, __, tile: tile.chosen.sum(axis=1), data)
+    assert_array_equal(by_item, (answers == 2).sum(axis=0))
+    assert_array_equal(by_person, (answers == 2).sum(axis=1))
 
 
 @pytest.mark.parametrize("omitted", [0, 0.1], ids=["booklets", "with omissions"])
@@ -139,7 +151,8 @@ def test_a_sweep_over_a_list_of_answers_is_that_over_the_table(sampler, models, 
         centre = approximation.unconstrained(each, x)
         cells = approximation._settled(each, approximation._no_cells(each), centre, 3)
         near = approximation.Approximation(cells, centre, 0.05 * np.eye(len(centre)))
-        state = kernel.init(each, near, approximation.dispersed(each, near, np.random.default_rng(0)))
+        z = np.random.default_rng(0).standard_normal((each.model.n_factors, each.n_persons), np.float32)
+        state = kernel.init(each, near, approximation.density_and_gradient(each, cells, centre, z)[0][1])
         moved = jax.jit(kernel.sweep)(jax.random.key(0), each, near, state, True)[0].position
         assert np.abs(moved.abilities - state.position.abilities).mean() > 0.2
         results.append((*moved, approximation.item_roots(each, cells, centre, each.model.alone)))
@@ -245,6 +258,7 @@ def test_the_sampler_for_many_items_draws_from_the_same_posterior(monkeypatch):
 
 def test_a_job_too_large_for_memory_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr(memory, "host_bytes", lambda: 2**30)
+    monkeypatch.setattr(memory, "accelerator_bytes", lambda: None)
     cells = np.resize([[0], [1]], (20, 1)) + np.zeros((20, 5000), np.int8)
     with pytest.raises(
         jaxirt.DataError, match=r"needs at least [\d.]+ GB of memory, and there is 1\.0 GB\. Lower chains="

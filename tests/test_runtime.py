@@ -80,7 +80,7 @@ def test_each_kernel_lowers_for_cuda(monkeypatch, float64):
         def spy(*arguments, name=name, kernel=getattr(module, name)):  # noqa: B008
             kind = getattr(arguments[0], "title", getattr(arguments[0], "__name__", ""))
             if name == "batch":  # as an accelerator would run it
-                calls[name, kind] = kernel, (*arguments[:3], True, *arguments[4:])
+                calls[name, kind] = kernel.jitted, (*arguments[:3], True, *arguments[4:])
             elif not lockstep.in_lockstep():
                 calls[name, kind, jax.tree.structure(arguments[1])] = getattr(kernel, "jitted", kernel), arguments
             return kernel(*arguments)

@@ -32,10 +32,12 @@ _FAINT = 1e-8  # the variance in a shape of the weights, relative to that in the
 def observed_information(family: Family, items: Array, data: Data | Tiled, rule: Rule) -> Array:
     """Minus the Hessian of the log-likelihood in the flattened coefficients, on the axes of the grid."""
     route = _from_summed_slopes if isinstance(family, Logistic) else _from_scores
-    return over_tiles(partial(route, family, rule=rule), items, data)
+    return over_tiles(partial(route, family, rule=rule), items, data, n_nodes=len(rule.log_weights))
 
 
-def over_tiles(route: Callable[[Array, Any], Array], items: Array, data: Data | Tiled, n_more: int = 0) -> Array:
+def over_tiles(
+    route: Callable[[Array, Any], Array], items: Array, data: Data | Tiled, n_more: int = 0, n_nodes: int | None = None
+) -> Array:
     """Add up `route(items, dense data)`, a square matrix in the flattened coefficients and `n_more` parameters."""
     if not isinstance(data, Tiled):
         return route(items, data)
@@ -46,7 +48,7 @@ def over_tiles(route: Callable[[Array, Any], Array], items: Array, data: Data | 
         places = jnp.append(jnp.where(places < items.size, places, size), jnp.arange(items.size, size))
         return total.at[places[:, None], places].add(route(tiles.items_of(items, columns), tile), mode="drop")
 
-    return tiles.summed(add, data, jnp.zeros((size, size)))
+    return tiles.summed(add, data, jnp.zeros((size, size)), n_nodes)
 
 
 def _option_scores(family: Family, items: Array, nodes: Array) -> Array:

@@ -13,6 +13,7 @@ from jax import Array
 
 from ..families import Family
 from ..numerics.blocks import map_blocks
+from ..numerics.compiling import compiled
 from ..numerics.linalg import inverse
 from ..numerics.quadrature import MAX_DIMENSIONS, Cloud, Rule, heavy_tailed_points, rules
 from .likelihood import posterior, typical_width
@@ -55,7 +56,7 @@ def adaptive_rule(n_factors: int) -> Cloud:
     return Cloud(twins[0].nodes, twins[0].log_weights + (twins[0].nodes ** 2).sum(axis=0) / 2)
 
 
-@partial(jax.jit, static_argnames="family")
+@compiled(static=1)
 def _narrowest(family: Family, items: Array, root: Array, rule: Rule) -> Array:
     """The smallest standard deviation, in any direction, of anyone's posterior on uncorrelated factors."""
     information = information_at(family, items, root @ rule.nodes, jnp.ones(len(items)))
@@ -104,23 +105,24 @@ def _over_banks(family: Family, banks: Banks, data: Data, rule: Rule | Cloud) ->
     )
 
 
-@partial(jax.jit, static_argnames="family")
+@compiled(static=1)
 def eap(family: Family, banks: Banks, data: Data | Tiled, rule: Rule | Cloud) -> tuple[Array, Array]:
     """Posterior means and standard deviations, both (N, m)."""
     moments = by_person(
         lambda columns, _, own: _over_banks(family, banks._replace(items=items_of(banks.items, columns)), own, rule)[0],
         data,
+        len(rule.log_weights) if isinstance(rule, Rule) else None,
     )
     return moments[:, 0], jnp.sqrt(moments[:, 1] - moments[:, 0] ** 2)
 
 
-@partial(jax.jit, static_argnames="family")
+@compiled(static=1)
 def marginal_log_likelihoods(family: Family, banks: Banks, data: Data, rule: Rule | Cloud) -> Array:
     """(N, D), with ability integrated out."""
     return _over_banks(family, banks, data, rule)[1]
 
 
-@partial(jax.jit, static_argnames="family")
+@compiled(static=1)
 def plausible_values(family: Family, key: Array, items: Array, root: Array, data: Data | Tiled) -> Array:
     """(N, m): a draw from each person's posterior, as the end of a short independence Metropolis chain.
 

@@ -115,7 +115,8 @@ def expectation(
         return block.weight @ values, sums, totals, mass, by_normals
 
     tabulate &= n_factors == 1 and data.answered is None and data.background is None and len(data.weight) > 2 * n_knots
-    if tabulate and isinstance(family, Logistic):
+    # A GPU gains nothing by the table, whose sums it would add up in no fixed order.
+    if tabulate and isinstance(family, Logistic) and jax.default_backend() == "cpu":
         (value, sums, totals, mass), by_normals = _tabulated(family, items, data, rule, n_knots), None
     else:
         value, sums, totals, mass, by_normals = sum_blocks(direct, data, n_nodes)
@@ -143,7 +144,7 @@ def _over_tiles(family: Family, items: Array, data: Tiled, rule: Rule) -> Expect
         None if isinstance(family, Logistic) else counts,
         jax.tree.map(jnp.zeros_like, rule.normals),
     )
-    return tiles.summed(add, data, zero)
+    return tiles.summed(add, data, zero, len(rule.log_weights))
 
 
 def _tabulated(

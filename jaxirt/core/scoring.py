@@ -16,6 +16,7 @@ from jax import Array
 
 from ..families import Family, Logistic
 from ..numerics.ascent import Point, ascend, blank_memory, quasi_newton
+from ..numerics.compiling import compiled
 from ..numerics.devices import roominess
 from ..numerics.linalg import inverse
 from .model import Data, logits
@@ -97,7 +98,7 @@ def mode(family: Family, method: str, items: Array, root: Array, person: Data) -
     return point.x, point.detail
 
 
-@partial(jax.jit, static_argnames=("family", "method"))
+@compiled(static=2)
 def modes(family: Family, method: str, items: Array, root: Array, data: Data | Tiled) -> tuple[Array, Array]:
     """MAP, ML or WLE estimates and their standard errors, both (N, m). NaN where the answers cannot settle one."""
 
@@ -111,4 +112,5 @@ def modes(family: Family, method: str, items: Array, root: Array, data: Data | T
     return by_person(
         lambda columns, _, own: jax.lax.map(partial(score, items_of(items, columns)), own, batch_size=64 * roominess()),
         data,
+        1,
     )

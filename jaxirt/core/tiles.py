@@ -4,6 +4,7 @@ A tile is B persons and the W items that any of them answered. `tiling` makes th
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +14,10 @@ from jax import Array
 
 from ..families.base import ABSENT
 from ..numerics.blocks import zeros_like_result
+from ..numerics.devices import roominess
 from .model import Data
+
+_CELLS_ABREAST = 2**19  # for each GB of an accelerator's memory
 
 
 class Tiles(NamedTuple):
@@ -90,24 +94,55 @@ def added(function: Callable[[Array, Any], tuple[Any, Any]], items: Array, data:
     )
 
 
-def summed(function: Callable[[Any, Any, Any], Any], data: Any, totals: Any) -> Any:
-    """`totals = function(columns, tile, totals)`, for every tile in turn. Dense data are one tile."""
+def summed(function: Callable[[Any, Any, Any], Any], data: Any, zero: Any, n_nodes: int | None = None) -> Any:
+    """`totals = function(columns, tile, totals)`, for every tile. Dense data are one tile. See `_abreast`."""
     if not isinstance(data, Tiled):
-        return function(slice(None), data, totals)
+        return function(slice(None), data, zero)
+    n_totals, totals = sum(leaf.size for leaf in jax.tree.leaves(zero)), zero
     for part in data.parts:
-        totals = jax.lax.scan(lambda sums, own: (function(own.columns, own.data, sums), None), totals, part)[0]
+        if (lanes := _abreast(part, n_nodes, n_totals)) > 1:
+            totals = jax.tree.map(jnp.add, totals, _summed_in_lanes(function, part, zero, lanes))
+        else:
+            totals = jax.lax.scan(lambda sums, own: (function(own.columns, own.data, sums), None), totals, part)[0]
     return totals
 
 
-def by_person(function: Callable[[Any, Any, Any], Any], data: Data | Tiled) -> Any:
-    """The rows of `function(columns, persons, dense data)`, in the order of the persons."""
+def _abreast(part: Tiles, n_nodes: int | None, n_totals: int = 0) -> int:
+    """How many tiles to work at once. One suits a CPU's cache, but leaves an accelerator idle.
+
+    Several need `n_nodes`, the points of ability that their persons share, from which their memory is known.
+    """
+    if n_nodes is None or roominess() == 1:
+        return 1
+    n_tiles, height, width = part.data.chosen.shape
+    most = max(1, _CELLS_ABREAST * roominess() // ((height + width) * (n_nodes + width) + n_totals))
+    return -(-n_tiles // -(-n_tiles // most))
+
+
+def _summed_in_lanes(function: Callable[[Any, Any, Any], Any], part: Tiles, zero: Any, lanes: int) -> Any:
+    """Each lane keeps its own totals. Those that are left over in the last turn add nothing."""
+    n_tiles = len(part.columns)
+
+    def add(sums: Any, index: Array) -> Any:
+        own = rows_of(part, index)
+        return jax.tree.map(partial(jnp.where, index < n_tiles), function(own.columns, own.data, sums), sums)
+
+    turns = jnp.arange(n_tiles + -n_tiles % lanes).reshape(-1, lanes)
+    zeros = jax.tree.map(lambda one: jnp.broadcast_to(one, (lanes, *one.shape)), zero)
+    sums = jax.lax.scan(lambda sums, turn: (jax.vmap(add)(sums, turn), None), zeros, turns)[0]
+    return jax.tree.map(lambda each: each.sum(axis=0), sums)
+
+
+def by_person(function: Callable[[Any, Any, Any], Any], data: Data | Tiled, n_nodes: int | None = None) -> Any:
+    """The rows of `function(columns, persons, dense data)`, in the order of the persons. See `_abreast`."""
     if not isinstance(data, Tiled):
         return function(slice(None), slice(None), data)
     first = jax.tree.map(lambda array: array[0], data.parts[0])
     blank = zeros_like_result(function, *first)
     rows = jax.tree.map(lambda own: jnp.zeros((len(data.weight), *own.shape[1:]), own.dtype), blank)
     for part in data.parts:
-        new = jax.lax.map(lambda own: function(*own), part)
+        lanes = _abreast(part, n_nodes)
+        new = jax.lax.map(lambda own: function(*own), part, batch_size=lanes if lanes > 1 else None)
         rows = jax.tree.map(lambda old, own, at=part.persons: old.at[at].set(own, mode="drop"), rows, new)
     return rows
 

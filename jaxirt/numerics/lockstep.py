@@ -16,7 +16,7 @@ from greenlet import getcurrent, greenlet
 from jax.lax import optimization_barrier as barrier
 
 from .blocks import zeros_like_result
-from .compiling import hasty_jit
+from .compiling import Compiled, compiled
 from .devices import over_devices
 
 T = TypeVar("T")
@@ -47,16 +47,12 @@ class _Call(NamedTuple):
     shapes: tuple  # of each array, or the value of each Python number
 
 
-class Kernel:
-    """A jitted function whose first `static` arguments are static. Outside `together` it is nothing more."""
-
-    def __init__(self, function: Callable[..., Any], static: int, hasty: bool) -> None:
-        self.jitted, self.static = jax.jit(function, static_argnums=range(static)), static
-        self._alone = hasty_jit(function, static) if hasty else self.jitted
+class Kernel(Compiled):
+    """Outside `together` it is nothing more than a compiled function."""
 
     def __call__(self, *arguments: Any) -> Any:
         if (lane := getcurrent()).__class__ is not _Lane:
-            return self._alone(*arguments)
+            return super().__call__(*arguments)
         leaves, structure = jax.tree_util.tree_flatten(arguments[self.static :])
         shapes = tuple([getattr(leaf, "shape", leaf) for leaf in leaves])
         assert lane.parent is not None
@@ -64,7 +60,7 @@ class Kernel:
 
 
 def batchable(static: int = 0, hasty: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
-    """`jax.jit` for a kernel that host code calls. With `hasty`, a call outside `together` uses `hasty_jit`.
+    """`compiled`, for a kernel that a job's host code calls. `hasty` applies only outside `together`.
 
     A job pauses in the call, so it must not be tracing or hold a lock. Python 3.11's `cached_property` holds one.
     """
@@ -93,7 +89,7 @@ def fetched(result: T) -> T:
     return jax.tree.map(np.asarray, result) if jax.default_backend() == "cpu" else jax.device_get(result)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@compiled(static=4)
 def batch(kernel: Callable, static: tuple, structure: Any, vectorised: bool, numbers: list, rows: tuple) -> Any:
     """`rows` holds which rows are in use, and the stacked arrays. Each leaf is in that or in `numbers`, and None in
     the other. Python numbers are not stacked, so that they promote types as they do in a single call."""

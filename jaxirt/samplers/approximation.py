@@ -10,7 +10,7 @@ Writing ability_j = mean_j + inv(L_j') z_j leaves z close to standard normal and
 is only a change of variables: `log_density` is the exact posterior in them, however poor the approximation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -20,8 +20,9 @@ from jax import Array
 from scipy import optimize
 
 from ..core.priors import prior_precision
+from ..numerics.compiling import compiled
 from ..numerics.linalg import Triangle, cholesky, inverse, solve_lower, solve_upper
-from ..numerics.lockstep import batchable, placed
+from ..numerics.lockstep import batchable, fetched, placed
 from . import roots
 from .target import Position, Target, ability_precision, constrained, log_posterior, unconstrained
 
@@ -118,7 +119,7 @@ def _settled(target: Target, cells: Cells, free: np.ndarray, passes: int) -> Cel
 def _average(target: Target, cells: Cells, free: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:
     """The log density and its gradient, averaged over z and -z: nearly a bound on the marginal posterior."""
     both = [density_and_gradient(target, cells, free, side) for side in (z, -z)]
-    values, gradients = zip(*((value, gradient) for (value, _), (gradient, _) in both), strict=True)
+    values, gradients = zip(*fetched([(value, gradient) for (value, _), (gradient, _) in both]), strict=True)
     return float(np.mean(values)), np.mean(gradients, axis=0)
 
 
@@ -181,7 +182,7 @@ def logged(target: Target) -> Array:
     return jnp.asarray(target.model.free & target.priors.positive).at[..., -1].set(False)
 
 
-@jax.jit
+@compiled()
 def item_roots(target: Target, cells: Cells, centre: Array, moving: Array) -> Array:
     """(I, D, D): the root of the covariance of each item's `moving` coefficients (I, K, m + 1), given the abilities."""
     model, x = target.model, constrained(target, centre)[0]
@@ -198,13 +199,24 @@ def item_roots(target: Target, cells: Cells, centre: Array, moving: Array) -> Ar
     return jnp.linalg.cholesky(inverse(information)) * free[:, :, None]
 
 
-def dispersed(target: Target, approximation: Approximation, generator: np.random.Generator) -> Position:
-    """A start with item parameters drawn half again as widely as the approximation."""
-    cells, centre, root = approximation
-    offset = np.clip(1.5 * roots.times(jax.device_get(root), generator.normal(size=len(centre))), -1.5, 1.5)
-    z = generator.standard_normal((target.model.n_factors, target.n_persons), np.float32)
-    for share in (1, 1 / 2, 1 / 4, 1 / 8, 0):  # graded intercepts must stay in order
-        value, position = density_and_gradient(target, cells, centre + share * offset, z)[0]
-        if np.isfinite(value):
+def dispersed(
+    target: Target, approximation: Approximation, generators: Sequence[np.random.Generator], for_each: Callable
+) -> Position:
+    """A start for each chain, with item parameters drawn half again as widely as the approximation.
+
+    `for_each(function, shared, own)` stacks `function(*shared, row)` over the chains.
+    """
+    (cells, centre, root), shares = approximation, np.ones((len(generators), 1))
+    root, shape = jax.device_get(root), (target.model.n_factors, target.n_persons)
+    offsets = np.clip([1.5 * roots.times(root, each.normal(size=len(centre))) for each in generators], -1.5, 1.5)
+    z = np.array([each.standard_normal(shape, np.float32) for each in generators])
+    for smaller in (1 / 2, 1 / 4, 1 / 8, 0, 0):  # graded intercepts must stay in order
+        values, positions = for_each(_at, (target, cells), (centre + shares * offsets, z))
+        if np.isfinite(values).all():
             break
-    return position
+        shares[~np.isfinite(values)] = smaller
+    return positions
+
+
+def _at(target: Target, cells: Cells, place: tuple[Array, Array]) -> tuple[Array, Position]:
+    return density_and_gradient(target, cells, *place)[0]

@@ -3,7 +3,7 @@
 import numpy as np
 from jax import Array
 
-from ..numerics.compiling import hasty_jit
+from ..numerics.compiling import compiled
 
 MAX_R_HAT = 1.01
 MIN_ESS = 400
@@ -11,7 +11,7 @@ FEWEST_DRAWS = 8
 _BATCH = 16
 
 
-@hasty_jit
+@compiled(hasty=True)
 def _batch(draws: Array) -> tuple[Array, Array, Array]:
     from blackjax import diagnostics
 

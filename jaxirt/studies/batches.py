@@ -65,8 +65,9 @@ def batching(condition: Condition, n_jobs: int) -> Batching:
     devices, free = jax.local_device_count(), accelerator_bytes()
     if free is None:  # a sampler's calls are long, so a CPU gains nothing by stacking them
         each = 1 if is_sampled(condition) else min(_CPU_WIDTH, _CPU_CELLS // n_cells(condition))
-    else:
-        each = min(_ACCELERATOR_WIDTH, free // 2 // working_bytes(condition), 2 * -(-n_jobs // devices) - 1)
+    else:  # rounding follows the width, so fits keep theirs however few they are
+        most = 2 * -(-n_jobs // devices) - 1 if is_sampled(condition) else _ACCELERATOR_WIDTH
+        each = min(_ACCELERATOR_WIDTH, free // 2 // working_bytes(condition), most)
     return Batching(devices * 2 ** (max(each, 1).bit_length() - 1), vectorised=free is not None)
 
 
