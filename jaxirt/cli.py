@@ -17,6 +17,9 @@ import jaxirt
 
 from . import options, output
 from .errors import DataError
+lazy from .encoding import sharing_code
+lazy from .installation import described
+lazy from .runtime import keep_compiled_code
 
 _POSTERIOR_FILES = ["posterior.json", "parameters.csv", "scores.csv"]
 
@@ -53,8 +56,6 @@ def run() -> None:
     atexit.register(gc.freeze)
     if len(sys.argv) > 2 and not {"-h", "--help"} & set(sys.argv):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # some XLAs log false alarms on loading their own code
-        from .runtime import keep_compiled_code
-
         keep_compiled_code()
     main(prog_name="jaxirt")
 
@@ -118,8 +119,6 @@ _table_out = click.option("--out", type=Path, metavar="DIR|FILE.csv", help="By d
 @click.option("--abilities", type=Path, metavar="FILE", help="Known abilities, in a theta or theta_<factor> column.")
 def fit(anchors: Path | None, abilities: Path | None, out: Path | None, **given: Any) -> None:
     """Fit a model to FILE by marginal maximum likelihood."""
-    from .encoding import sharing_code
-
     inputs = given["file"], given["key"], abilities, anchors and options.saved(anchors)
     paths = output.paths_for(out, ["fit.json", "parameters.csv", "scores.csv"], *inputs)
     data = options.responses(given)
@@ -324,8 +323,6 @@ def merge(studies: tuple[Path, ...], out: Path | None, estimates: bool | None, p
 @main.command()
 def info() -> None:
     """Show the versions and devices in use, and why a GPU is not. Exits with 1 if JAX cannot start."""
-    from .installation import described
-
     text, started = described()
     click.echo(text)
     sys.exit(0 if started else 1)

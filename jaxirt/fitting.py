@@ -88,7 +88,7 @@ class Fitting(NamedTuple):
     se: bool | str
 
     @classmethod
-    def checked(cls, method: object, priors: object, se: Any) -> "Fitting":
+    def checked(cls, method: object, priors: object, se: Any) -> Fitting:
         estimator = ESTIMATORS[choice("method", method, ESTIMATORS)]
         if se not in (True, False, "bfgs"):
             raise DataError(f"se={se!r} must be True, False or 'bfgs'.")

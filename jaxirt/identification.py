@@ -4,6 +4,7 @@ from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csgraph, csr_array
 
 from .design import Design
 from .errors import DataError, listing
@@ -55,8 +56,6 @@ def _fewest_items(n_factors: int) -> int:
 
 def check_linked(design: Design, codes: np.ndarray, active: np.ndarray, answered: Any, fixed: np.ndarray) -> None:
     """Raise unless, on every factor, common items link each group to the reference, or to the `fixed` items."""
-    from scipy.sparse import csr_array
-
     n_groups = max(len(design.groups), 1)
     members = csr_array((np.ones(len(codes), np.float32), (codes, np.arange(len(codes)))), (n_groups, len(codes)))
     took = (
@@ -103,8 +102,6 @@ def _check_pattern(design: Design, loads: np.ndarray) -> None:
 def linked_sets(answered: Any, active: np.ndarray) -> list[np.ndarray]:
     """The sets of items that chains of common persons connect. `answered` (N, I) is dense or sparse."""
     if not isinstance(answered, np.ndarray):
-        from scipy.sparse import csgraph, csr_array
-
         n_items, size = len(active), sum(answered.shape)  # a graph of the items, then the persons
         bounds = np.pad(answered.indptr, (n_items, 0))
         graph = csr_array((answered.data, answered.indices, bounds), (size, size))

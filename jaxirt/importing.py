@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from .data.delimited import read_sheet
 from .data.labels import BLANKS, as_list, identity, in_order, is_number, label, text
@@ -16,6 +17,7 @@ from .families import FAMILIES
 from .results import saving, table
 from .results.calibration import Calibration
 from .results.fit import Fit
+lazy from .results.posterior import Posterior
 
 _OF_ITEMS, _OF_SCALE = (
     ("slope", "intercept", "guessing", "difficulty"),
@@ -30,8 +32,6 @@ Row = tuple[str | None, ...]
 
 def saved_calibration(document: dict) -> Calibration:
     """From a file that `saving.opened` holds open."""
-    from .results.posterior import Posterior  # and with it the samplers, which a table of anchors does not need
-
     result = saving.restored(document, {kind.__name__.lower(): kind for kind in (Calibration, Fit, Posterior)})
     "".join([*result.facts(), *result.notices])  # a field of the wrong type fails here, as damage, and not later
     return result
@@ -79,14 +79,12 @@ def calibration_from(argument: str, given: Any, design: Design, order: Any) -> C
 
 def _records(source: Any) -> list[dict[str, Any]]:
     """The table in long form."""
-    import pandas as pd
-
     if isinstance(source, str | os.PathLike):
         header, cells, _ = read_sheet(Path(source).expanduser())
         source = pd.DataFrame(cells, columns=header)
     try:
         frame = pd.DataFrame(source).rename(columns=_column_name)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError("table= must be a DataFrame, a dict of equally long columns, or a CSV file.") from None
     frame = frame.loc[:, ~(frame.columns.duplicated(keep="last") & (frame.columns == "item"))]  # row numbers
     if not frame.columns.is_unique:
@@ -138,7 +136,7 @@ def _values(records: list[dict[str, Any]], models: dict[str, str]) -> dict[Row, 
         earlier = values.get(row)
         try:
             values[row] = np.nan if identity(text(record["estimate"])) in BLANKS else float(record["estimate"])
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DataError(
                 f"table=: {table.row_name(row)} is {record['estimate']!r}, which is not a number."
             ) from None

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
+lazy from .numerics.devices import host_bytes, host_threads
+lazy from .runtime import cache_folder, keep_compiled_code
 
 _ROOT = Path("/")
 _PACKAGES = ("jax", "jaxlib", "numpy", "scipy", "pandas", "blackjax")
@@ -27,8 +29,6 @@ def described() -> tuple[str, bool]:
     rows += (dict.fromkeys(_PACKAGES, "not installed") | versions).items()
     rows += [("Setting", f"{name}={os.environ[name]}") for name in _SETTINGS if name in os.environ]
     if devices:
-        from .runtime import cache_folder, keep_compiled_code
-
         keep_compiled_code()
         rows += [("Compiled code", str(cache_folder() or "not kept"))]
         rows += [(f"Device {device.id}", _device(device)) for device in devices]
@@ -68,8 +68,6 @@ def _started() -> tuple[list[Any], list[str]]:
 
 
 def _device(device: Any) -> str:
-    from .numerics.devices import host_bytes, host_threads
-
     if device.platform == "cpu":
         return f"cpu, {host_threads()} threads, {host_bytes() / 2**30:,.1f} GB of memory"
     limit = (device.memory_stats() or {}).get("bytes_limit")

@@ -7,22 +7,20 @@ from typing import Any
 from .errors import DataError
 from .importing import saved_calibration
 from .results import saving
+lazy from .studies import folder
 
 
 def load(path: str | os.PathLike) -> Any:
     """Open what `.save(path)` wrote, or the folder of a study."""
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"path={path!r} must be the path of a saved file.")
-    if (path := Path(path).expanduser()).is_dir() or path.name == "study.json":
-        from .studies import folder
-
-        if path.is_dir() or (path.parent / folder.BATCHES).is_dir():
-            return folder.opened(path if path.is_dir() else path.parent)
+    if (path := Path(path).expanduser()).is_dir():
+        return folder.opened(path)
+    if path.name == "study.json" and (path.parent / folder.BATCHES).is_dir():
+        return folder.opened(path.parent)
     with saving.opened(path) as document:
         if document["kind"] == "batch":
             raise DataError(f"{path} is one batch of a study. Open the study's folder.")
         if document["kind"] == "study":
-            from .studies.folder import from_document
-
-            return from_document(document)
+            return folder.from_document(document)
         return saved_calibration(document)

@@ -11,9 +11,15 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+lazy import pandas as pd
+
 import jaxirt
 
 from .errors import DataError, extra, listing
+lazy from .data.delimited import read_sheet, read_text
+lazy from .data.labels import text
+lazy from .importing import _records
+lazy from .runtime import keep_compiled_code
 
 _ARGUMENTS = (
     "items|id|missing|key|long|model|factors|method|priors|abilities|sampler|covariance|chains|draws|warmup|thin|ess"
@@ -40,8 +46,6 @@ def names(*lists: str) -> list[str]:
 
 
 def _json_mapping(path: Path) -> dict[str, Any]:
-    from .data.delimited import read_text
-
     content = read_text(path)
     try:
         return dict(json.loads(content))
@@ -54,8 +58,6 @@ def _is_file(given: str) -> bool:
 
 
 def key(given: str) -> Any:
-    from .data.delimited import read_sheet
-
     if not _is_file(given):
         entries = names(given)
         return dict(entry.rsplit("=", 1) for entry in entries) if all("=" in entry for entry in entries) else entries
@@ -71,7 +73,7 @@ def key(given: str) -> Any:
     return dict(pairs)
 
 
-def responses(given: dict[str, Any]) -> "jaxirt.Responses":
+def responses(given: dict[str, Any]) -> jaxirt.Responses:
     """Read the responses, and take their options out of `given`."""
     arguments = {name: given.pop(name) for name in ("id", "group", "reference", "weights")}
     for name in ("items", "missing", "covariates", "order", "long"):
@@ -139,12 +141,12 @@ def priors(given: str) -> Any:
         return jaxirt.Priors.from_plain({name: [kind, *map(float, names(values))] for name, kind, values in parts})
     except DataError:
         raise
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         example = "slope=LogNormal(0,0.5),intercept=Normal(0,2)"
         raise DataError(f"--priors {given!r} must be auto, none, fu-li, or like {example!r}.") from None
 
 
-def modelled(given: dict[str, Any], data: "jaxirt.Responses") -> dict[str, Any]:
+def modelled(given: dict[str, Any], data: jaxirt.Responses) -> dict[str, Any]:
     """`given`, with the options that describe a model as their values."""
     chosen = model(given["model"], lambda: data.items)
     return given | {"model": chosen, "factors": factors(given["factors"]), "priors": priors(given["priors"])}
@@ -156,16 +158,11 @@ def covariance(given: str | None) -> Any:
 
 def text_table(path: Path) -> Any:
     """A CSV file's cells, as text."""
-    import pandas as pd
-
-    from .data.delimited import read_sheet
-    from .data.labels import text
-
     header, cells, _ = read_sheet(path)
     return pd.DataFrame(cells, columns=list(map(text, header))).map(text)
 
 
-def abilities(path: Path, data: "jaxirt.Responses | None" = None) -> Any:
+def abilities(path: Path, data: jaxirt.Responses | None = None) -> Any:
     """A table of abilities, indexed by ID if it has the data's ID column."""
     table = text_table(path)
     if data is None or data.ids is None:
@@ -186,7 +183,7 @@ def saved(path: Path) -> Path:
     return found[0]
 
 
-def calibration(path: Path, models: tuple[str, ...], order: tuple[str, ...]) -> "jaxirt.Calibration":
+def calibration(path: Path, models: tuple[str, ...], order: tuple[str, ...]) -> jaxirt.Calibration:
     """A saved result, its folder, or a table, which alone needs `models` and `order`."""
     if (path := saved(path)).suffix.lower() in _TABLES:
         return jaxirt.from_parameters(path, model(models, lambda: _table_items(path)), order=names(*order) or None)
@@ -197,9 +194,6 @@ def calibration(path: Path, models: tuple[str, ...], order: tuple[str, ...]) -> 
 
 
 def _table_items(path: Path) -> list[str]:
-    from .data.labels import text
-    from .importing import _records
-
     return [name for record in _records(path) if (name := text(record["item"])) not in ("", "NA")]
 
 
@@ -208,7 +202,7 @@ def anchors(path: Path | None) -> Any:
     return path if path is None or saved(path).suffix.lower() in _TABLES else calibration(path, (), ())
 
 
-def posterior(path: Path) -> "jaxirt.Posterior":
+def posterior(path: Path) -> jaxirt.Posterior:
     result = jaxirt.load(path / "posterior.json" if path.is_dir() else path)
     if not isinstance(result, jaxirt.Posterior):
         raise DataError(f"{path} holds a {type(result).__name__.lower()}, not a posterior from jaxirt sample.")
@@ -270,6 +264,4 @@ def executor(workers: int | None, scheduler: str | None) -> Iterator[Executor | 
 
 
 def _worker_started() -> None:
-    from .runtime import keep_compiled_code
-
     keep_compiled_code()

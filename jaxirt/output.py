@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import compress, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
+lazy import pandas as pd
 
 import jaxirt
 
 from .errors import DataError, extra
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from .data.labels import spreadsheet_safe
+lazy from .results.saving import write_whole
 
 _MOST_ESTIMATES = 2_000_000  # rows of a study that are written unasked
 
@@ -44,7 +44,7 @@ def paths_for_study(out: Path | None, plots: bool, estimates: bool | None, *inpu
     return paths_for(out, ["summary.csv", "overall.csv", "fits.csv", "estimates.csv", "recovery.png"], *inputs)
 
 
-def report(result: "jaxirt.Calibration", paths: list[Path], scores: Callable[[], "pd.DataFrame"]) -> None:
+def report(result: jaxirt.Calibration, paths: list[Path], scores: Callable[[], pd.DataFrame]) -> None:
     if paths:
         result.save(paths[0])  # first, because the other two can be made from it
         write_table(result.parameters, paths[1])
@@ -53,13 +53,13 @@ def report(result: "jaxirt.Calibration", paths: list[Path], scores: Callable[[],
     click.echo(result.summary(notices=False))
 
 
-def report_posterior(result: "jaxirt.Posterior", paths: list[Path]) -> None:
+def report_posterior(result: jaxirt.Posterior, paths: list[Path]) -> None:
     report(result, paths, lambda: numbered(result.abilities, result.sampled_responses()))
     if result.interrupted:
         sys.exit(130)  # as a shell reports Ctrl-C
 
 
-def report_checks(result: "jaxirt.Posterior", data: "jaxirt.Responses", paths: list[Path], plots: bool) -> None:
+def report_checks(result: jaxirt.Posterior, data: jaxirt.Responses, paths: list[Path], plots: bool) -> None:
     result = replace(result, responses=_identified(data))  # so that notices name persons as the tables do
     figures = [result.plot_trace(), result.plot_rank()] if plots else []
     (loo, waic), checks = result.loo_and_waic(), result.predictive_checks()
@@ -73,9 +73,7 @@ def report_checks(result: "jaxirt.Posterior", data: "jaxirt.Responses", paths: l
     click.echo(f"{loo.summary(notices=False)}\n{waic.summary(notices=False)}\n\n{checks}")
 
 
-def report_simulated(data: "jaxirt.Responses", truth: "jaxirt.Calibration", paths: list[Path]) -> None:
-    import pandas as pd
-
+def report_simulated(data: jaxirt.Responses, truth: jaxirt.Calibration, paths: list[Path]) -> None:
     click.echo(f"Seed {data.seed}.", err=True)
     write_table(_with_background(data), paths[0] if paths else None)
     if len(paths) > 1:
@@ -83,7 +81,7 @@ def report_simulated(data: "jaxirt.Responses", truth: "jaxirt.Calibration", path
         write_table(pd.DataFrame(data.abilities, columns=names), paths[1])
 
 
-def report_study(study: "jaxirt.Study", paths: list[Path], estimates: bool | None, plots: bool) -> None:
+def report_study(study: jaxirt.Study, paths: list[Path], estimates: bool | None, plots: bool) -> None:
     if paths:
         for table, path in zip((study.summary, study.overall, study.fits), paths, strict=False):
             write_table(table, path)
@@ -101,17 +99,17 @@ def report_study(study: "jaxirt.Study", paths: list[Path], estimates: bool | Non
     click.echo(study.report(notices=False))
 
 
-def numbered(scores: "pd.DataFrame", data: "jaxirt.Responses") -> "pd.DataFrame":
+def numbered(scores: pd.DataFrame, data: jaxirt.Responses) -> pd.DataFrame:
     """Everyone's scores, with a first column of IDs."""
     return scores.set_axis(_identified(data).persons).reset_index(allow_duplicates=True)
 
 
-def _identified(data: "jaxirt.Responses") -> "jaxirt.Responses":
+def _identified(data: jaxirt.Responses) -> jaxirt.Responses:
     """Persons with no IDs get row numbers from 1."""
     return replace(data, ids=data.persons + 1) if data.ids is None else data
 
 
-def _with_background(data: "jaxirt.Responses") -> "pd.DataFrame":
+def _with_background(data: jaxirt.Responses) -> pd.DataFrame:
     """Simulated responses, after the columns that --group and --covariates read back."""
     table = data.to_frame().convert_dtypes()
     columns: dict[str, Any] = {}
@@ -123,29 +121,23 @@ def _with_background(data: "jaxirt.Responses") -> "pd.DataFrame":
     return table
 
 
-def write_table(table: "pd.DataFrame", path: Path | None) -> None:
+def write_table(table: pd.DataFrame, path: Path | None) -> None:
     if path is None:
         click.echo(_as_csv(table), nl=False)
     else:
         _write_pieces([table], path)
 
 
-def _write_pieces(tables: Iterable["pd.DataFrame"], path: Path) -> None:
-    from .results.saving import write_whole
-
+def _write_pieces(tables: Iterable[pd.DataFrame], path: Path) -> None:
     write_whole(path, (_as_csv(table, header=not index) for index, table in enumerate(tables)))
 
 
 def write_figure(figure: Any, path: Path) -> None:
-    from .results.saving import write_whole
-
     figure.savefig(picture := io.BytesIO(), format="png")
     write_whole(path, picture.getvalue())
 
 
-def _as_csv(table: "pd.DataFrame", header: bool = True) -> str:
-    from .data.labels import spreadsheet_safe
-
+def _as_csv(table: pd.DataFrame, header: bool = True) -> str:
     table = table.rename(columns=spreadsheet_safe)
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":

@@ -46,7 +46,7 @@ def keep_compiled_code() -> None:
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxirt"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return
     if folder.stat().st_uid == os.getuid() and folder.stat().st_mode & 0o777 == 0o700:
         jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -93,7 +93,7 @@ class Sampling(NamedTuple):
     @classmethod
     def checked(
         cls, sampler: Any, priors: Any, chains: Any, draws: Any, warmup: Any, thin: Any, ess: Any, joint_moves: Any
-    ) -> "Sampling":
+    ) -> Sampling:
         if not isinstance(priors, Priors) and str(priors) != "auto":
             raise DataError(f"priors={priors!r} must be 'auto' or a jaxirt.Priors. Sampling needs proper priors.")
         if joint_moves not in (True, False):

@@ -153,7 +153,7 @@ def checked_abilities(
             )
     try:
         values = np.array(abilities, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError(f"{argument}= must hold numbers, a row for each person.") from None
     values = values[:, None] if values.ndim == 1 else values
     if values.shape != (n_persons, len(factors)):

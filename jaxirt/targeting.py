@@ -147,7 +147,7 @@ def _checked_covariance(covariance: Any, factors: tuple[str, ...]) -> np.ndarray
                 return (matrix + matrix.T) / 2
     except DataError:
         raise
-    except (TypeError, ValueError, KeyError):
+    except TypeError, ValueError, KeyError:
         pass
     raise DataError(
         f"covariance= must be 'estimated', or a symmetric positive definite {m} x {m} matrix for {', '.join(names)}."

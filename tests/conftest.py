@@ -15,12 +15,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
-    """Most time goes on compiling, which XLA's older CPU emitters do 40% faster. The slow tests use the usual."""
-    if jax.__version_info__ < (0, 11) and config.getoption("markexpr") == "not slow":
-        os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
-
-
 def pytest_collection_modifyitems(items):
     slow = set(Path(__file__).with_name("slow.txt").read_text().splitlines())
     for item in items:

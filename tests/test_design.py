@@ -66,7 +66,7 @@ def test_imports_point_down_and_never_in_a_circle(imports):
     assert not [(file, used) for file, used in own if depth(used) < depth(file)]
     order = TopologicalSorter()
     for file, used in own:
-        if file != "__init__.py":  # it names its imports for type checkers, and loads each on first use
+        if file != "__init__.py":  # its imports are lazy
             order.add(file, used)
     order.prepare()
 

@@ -7,9 +7,10 @@ Each covariance comes from the persons who answered both items, so a missing ans
 """
 
 from itertools import compress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from ..data import pairs
 from ..data.labels import identity, is_number
@@ -20,9 +21,6 @@ from ..errors import DataError, announce, listing
 from ..results.calibration import Calibration
 from .observed import blocks, responses_in
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MAX_ITEMS = 4000
 
 
@@ -32,7 +30,7 @@ class _Moments(NamedTuple):
     covariances: np.ndarray  # (I, I); NaN where fewer than two persons answered both
 
 
-def item_statistics(data: Any, model: Any = None) -> "pd.DataFrame":
+def item_statistics(data: Any, model: Any = None) -> pd.DataFrame:
     """Each item's mean score, its correlation with the rest, and alpha without it. Alpha is in `.attrs["alpha"]`.
 
     Args:
@@ -41,8 +39,6 @@ def item_statistics(data: Any, model: Any = None) -> "pd.DataFrame":
         model: score the answers as `fit` would under this model. By default keyed and binary items score 0 or 1,
             labels in `order=` score their rank from 0, and other numbers score their value.
     """
-    import pandas as pd
-
     responses = responses_in(data)
     if model is None and isinstance(data, Calibration):
         model = data.design.model_argument

@@ -7,9 +7,12 @@ no guessing, and at a factor with no slopes (Hayashi, Bentler and Yuan 2007). Th
 """
 
 from collections import Counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.optimize import linear_sum_assignment
+lazy from scipy.special import chdtrc
 
 from ..data.labels import identity
 from ..data.responses import Responses
@@ -18,15 +21,12 @@ from ..errors import DataError, announce, listing
 from ..results import table
 from ..results.fit import Fit
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _WITHIN = {"1pl": {"2pl", "3pl"}, "2pl": {"3pl"}, "gpcm": {"nrm"}}
 _SLACK = 1e-3  # by which a converged log-likelihood may miss its maximum
 _MOST_NOISE = 0.5  # the Monte Carlo error that a chi-square may carry
 
 
-def compare(*fits: Fit, **named: Fit) -> "pd.DataFrame":
+def compare(*fits: Fit, **named: Fit) -> pd.DataFrame:
     """A row for each fit, from fewest parameters to most, with a test `against` the largest that is nested in it.
 
     Where a p-value would be wrong it is NaN, and `note` says why. Fits to different responses are refused.
@@ -35,8 +35,6 @@ def compare(*fits: Fit, **named: Fit) -> "pd.DataFrame":
         fits: fits to the same responses, which are named by their models.
         named: more of them, under names of your own.
     """
-    import pandas as pd
-
     ranked = sorted(_checked(fits, named).items(), key=lambda pair: pair[1].n_parameters)
     rows = []
     for position, (_, fit) in enumerate(ranked):
@@ -84,8 +82,6 @@ def _title(design: Design) -> str:
 
 
 def _test(small: Fit, large: Fit) -> dict[str, Any]:
-    from scipy.special import chdtrc
-
     if reason := _not_nested(small, large):
         return {"note": f"Not nested: {reason}. Use AIC or BIC."}
     chi2, df = 2 * (large.log_likelihood - small.log_likelihood), large.n_parameters - small.n_parameters
@@ -149,8 +145,6 @@ def _curves(design: Design) -> dict[str, tuple[str, tuple[str, ...]]]:
 
 def _pattern_within(small: Design, large: Design) -> bool:
     """Whether each factor of `small` has one of its own in `large` that is on all its items, and as free."""
-    from scipy.optimize import linear_sum_assignment
-
     if len(small.factors) > len(large.factors):
         return False
     if large.loads.all() or len(small.factors) == 1:  # one factor is several that correlate perfectly

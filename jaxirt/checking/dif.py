@@ -10,9 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import compress
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.special import chdtrc
 
 from ..data.labels import as_list, text
 from ..data.reading import read
@@ -24,9 +26,6 @@ from ..runtime import precise, progress_bar
 from ..scales.ability import normal_grid
 from .corrections import CORRECTIONS, adjusted
 from .splitting import Splitter
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _NODES, _DENSITY = normal_grid(6, 241)
 _MOST_ROUNDS = 6
@@ -45,10 +44,8 @@ class Curves:
     means: np.ndarray  # (G,) of ability
     variances: np.ndarray  # (G,)
 
-    def of(self, item: object) -> "pd.DataFrame":
+    def of(self, item: object) -> pd.DataFrame:
         """One item's expected score: a row for each ability, and a column for each group."""
-        import pandas as pd
-
         scores = self.scores[_named("item", [item], self.items).argmax()].T
         return pd.DataFrame(scores, index=pd.Index(self.theta, name="theta"), columns=list(self.groups))
 
@@ -61,7 +58,7 @@ def dif(
     correction: str = "holm",
     level: float = 0.05,
     progress: bool | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Test whether each item works alike in every group. Each group's `Curves` are in `.attrs["curves"]`.
 
     Args:
@@ -147,11 +144,8 @@ def _with(free: np.ndarray, item: int, value: bool) -> np.ndarray:
     return np.where(np.arange(len(free)) == item, value, free)
 
 
-def _tests(fits: Splitter, free: np.ndarray, testable: np.ndarray, progress: bool | None) -> "pd.DataFrame":
+def _tests(fits: Splitter, free: np.ndarray, testable: np.ndarray, progress: bool | None) -> pd.DataFrame:
     """Each `testable` item's, with the `free` ones not used as anchors."""
-    import pandas as pd
-    from scipy.special import chdtrc
-
     chi2, status = np.full(len(free), np.nan), np.full(len(free), "not testable", object)
     fits.reserve(int(free.sum() + (testable & ~free).any()))
     with progress_bar(int(testable.sum()), "item", progress) as bar:

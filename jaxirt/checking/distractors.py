@@ -6,18 +6,16 @@ slopes, it stays finite and well measured when another option of the item is rar
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from ..data.responses import Responses
 from ..encoding import chosen_options
 from ..fitting import fit
 from ..results.fit import Fit
 from .observed import posteriors, responses_in
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _FEWEST = 10  # persons who must have chosen an option before it can look correct
 _CLEARLY_ABOVE = 3.09  # standard errors: a one-sided p of 0.001
@@ -26,15 +24,13 @@ _NODES = np.linspace(-6, 6, 121)
 _BLOCK = 2**21  # floats
 
 
-def distractors(data: Any) -> "pd.DataFrame":
+def distractors(data: Any) -> pd.DataFrame:
     """A row for each option: how many chose it, its nominal slope, their mean ability, and whether it looks correct.
 
     Args:
         data: raw answers, read with `key=`; or a fit or posterior that holds them. A fit of `model="nrm"` is not
             repeated. If only some items have a key, only those are used.
     """
-    import pandas as pd
-
     nominal = _nominal_fit(data)
     design = nominal.design
     weight, effective, n, means, spread = _by_option(nominal, responses_in(nominal))

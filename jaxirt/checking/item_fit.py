@@ -12,9 +12,11 @@ missing answers are one matrix product.
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy import special
 
 from .. import encoding
 from ..errors import DataError, announce
@@ -25,16 +27,13 @@ from .merging import merged
 from .model_fit import rmsea
 from .observed import Observed, blocks
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MAX_WORK = 3e11
 """The most kinds of person, times total scores, times nodes, times options in the test: a few minutes."""
 _RAREST = 1e-10  # the chance of a total, below which rounding spoils what follows from it
 _TOLERATED = 0.25  # standard deviations between an item's takers and everyone; the total absorbs most of that
 
 
-def item_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
+def item_fit(fit: Calibration, data: Any = None) -> pd.DataFrame:
     """Whether each item's answers follow its curves, among persons with the same total score.
 
     Args:
@@ -45,9 +44,6 @@ def item_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
         A row for each item: `s_x2`, `df`, `p_value`, `p_adjusted` (Benjamini-Hochberg), `rmsea`, and the `n` who
         answered. The statistics are NaN where no degrees of freedom are left.
     """
-    import pandas as pd
-    from scipy import special
-
     observed = Observed.of(fit, data)
     grid = grid_for(observed, int(observed.answered.sum(axis=1).max()))
     check_takers(observed, grid, "S-X2", _TOLERATED)

@@ -21,7 +21,7 @@ class Margins(NamedTuple):
     option: np.ndarray  # (M,) that option, or 0 for a pair
 
     @classmethod
-    def among(cls, pairs: np.ndarray, options: np.ndarray) -> "Margins":
+    def among(cls, pairs: np.ndarray, options: np.ndarray) -> Margins:
         """For the `pairs` (I, I) that are wanted, with single items on the diagonal, and their `options` (I, C)."""
         items, later = np.nonzero(options[:, 1:] & pairs.diagonal()[:, None])
         first, second = np.nonzero(np.triu(pairs, 1))

@@ -49,7 +49,7 @@ def _joined(parts: list[list[float]], index: int, size: Callable[[list[float]], 
     """Add one part to its smaller neighbour, and return the place of their sum."""
     neighbours = (near for near in (index - 1, index + 1) if 0 <= near < len(parts))
     first = min(index, min(neighbours, key=lambda near: size(parts[near])))
-    parts[first : first + 2] = [list(map(add, parts[first], parts[first + 1]))]
+    parts[first : first + 2] = [list(map(add, parts[first], parts[first + 1], strict=True))]
     return first
 
 

@@ -9,9 +9,11 @@ Each margin is summed over the persons who answered its items, so an entry of `V
 number of persons in both margins. Groups are independent, and share the item parameters.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy import linalg, special
 
 from ..errors import DataError
 from ..populating import group_codes
@@ -20,9 +22,6 @@ from ..runtime import one_blas_thread
 from .ability_grid import Grid, check_takers, grid_for
 from .margins import Margins, item_derivatives, moments
 from .observed import Observed, blocks
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_MARGINS = 6000
 """In one group. Their covariance takes 290 MB."""
@@ -39,7 +38,7 @@ class Group(NamedTuple):
 
 
 @one_blas_thread()
-def model_fit(fit: Calibration, data: Any = None) -> "pd.Series":
+def model_fit(fit: Calibration, data: Any = None) -> pd.Series:
     """Whether the model reproduces the answers to single items and to pairs of items.
 
     Args:
@@ -49,9 +48,6 @@ def model_fit(fit: Calibration, data: Any = None) -> "pd.Series":
     Returns:
         `m2`, `df`, `p_value`, `rmsea` with its 90% interval `rmsea_lower` to `rmsea_upper`, and `srmsr`.
     """
-    import pandas as pd
-    from scipy import linalg, special
-
     observed = Observed.of(fit, data)
     if np.ptp(observed.weights):
         raise DataError("data=: M2 is not chi-square under sampling weights. Fit without weights=, or use item_fit.")
@@ -99,7 +95,7 @@ def _members(observed: Observed) -> list[tuple[str | None, np.ndarray]]:
     return [(names[code], np.flatnonzero(codes == code)) for code in np.unique(codes)]
 
 
-def _population_parameters(observed: Observed) -> tuple["pd.DataFrame", int]:
+def _population_parameters(observed: Observed) -> tuple[pd.DataFrame, int]:
     """The estimated rows of the ability distributions, and how many of all the parameters only turn the factors."""
     table, design = observed.fit.parameters, observed.fit.design
     rows = table[table["item"].isna() & table["status"].isin(["ok", "regularised"])]
@@ -110,7 +106,7 @@ def _population_parameters(observed: Observed) -> tuple["pd.DataFrame", int]:
     return rows[~reference], m * (m - 1) // 2
 
 
-def _tilts(observed: Observed, grid: Grid, population: "pd.DataFrame", group: str | None, person: int) -> np.ndarray:
+def _tilts(observed: Observed, grid: Grid, population: pd.DataFrame, group: str | None, person: int) -> np.ndarray:
     """(parameters, Q): the derivatives of a group's log density, each up to a factor."""
     which, factors = grid.which[person], observed.fit.design.factors
     offsets = grid.nodes - grid.means[which, :, None]
@@ -125,8 +121,6 @@ def _tilts(observed: Observed, grid: Grid, population: "pd.DataFrame", group: st
 def _group(
     observed: Observed, grid: Grid, derivatives: tuple[np.ndarray, np.ndarray], rows: np.ndarray, tilts: np.ndarray
 ) -> Group | None:
-    from scipy import linalg
-
     model, curves, weights = observed.model, np.exp(derivatives[0]), grid.weights(grid.which[rows[:1]])[0]
     # Centring changes nothing on complete data. With gaps, it keeps the noise in two items' means out of their product.
     values = observed.values - (observed.values * (curves @ weights)).sum(axis=1, keepdims=True)

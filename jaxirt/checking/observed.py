@@ -69,7 +69,7 @@ class Observed:
     chosen: np.ndarray  # (N, I) options in the design's order; MISSING too on an item with no estimates
 
     @classmethod
-    def of(cls, fit: Calibration, data: Any) -> "Observed":
+    def of(cls, fit: Calibration, data: Any) -> Observed:
         """The data may hold any of the calibration's items, in any order."""
         responses, design, active = checked(fit, "fit").responses_for(data), fit.design, fit.arrays.active
         columns = encoding.columns_in(design, responses)

@@ -10,23 +10,22 @@ part of it that follows the gradient s of the log-likelihood, so with l = log P(
 This is the correction of Snijders (2001), for any number of options (Sinharay 2016) and of factors.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy import stats
 
 from ..errors import DataError
 from ..numerics.blocks import padded
 from ..results.calibration import Calibration
 from .observed import Observed, blocks
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MAX_ITEMS = 2000
 """For Q3, whose table then has two million rows."""
 
 
-def q3(fit: Calibration, data: Any = None) -> "pd.DataFrame":
+def q3(fit: Calibration, data: Any = None) -> pd.DataFrame:
     """Whether pairs of items have more in common than ability.
 
     Args:
@@ -37,8 +36,6 @@ def q3(fit: Calibration, data: Any = None) -> "pd.DataFrame":
         A row for each pair: `item`, `other`, `q3`, `adjusted` (less the mean of all pairs), and the `n` who answered
         both. Where that is under 3, the correlations are NaN.
     """
-    import pandas as pd
-
     observed = Observed.of(fit, data)
     names, z = np.array(fit.design.items, object), observed.abilities("eap")
     used = np.flatnonzero(observed.answered.any(axis=0))
@@ -59,7 +56,7 @@ def q3(fit: Calibration, data: Any = None) -> "pd.DataFrame":
     return pd.DataFrame({**pairs, "q3": values, "adjusted": adjusted, "n": n})
 
 
-def person_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
+def person_fit(fit: Calibration, data: Any = None) -> pd.DataFrame:
     """Whether each person's answers are as consistent as the model expects, at their posterior mode.
 
     Args:
@@ -70,8 +67,6 @@ def person_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
         A row for each person: `lz` (negative for unlikely patterns), its one-sided `p_value`, the mean squares `infit`
         and `outfit`, `lz_uncorrected`, and the `n` answers given. `lz` is NaN for too few answers.
     """
-    import pandas as pd
-
     observed = Observed.of(fit, data)
     z, width = observed.abilities("map"), observed.values.size * max(fit.arrays.items.shape[1:])
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -82,8 +77,6 @@ def person_fit(fit: Calibration, data: Any = None) -> "pd.DataFrame":
 
 def _person_fit(observed: Observed, z: np.ndarray, rows: slice) -> np.ndarray:
     """(5, persons)."""
-    from scipy import stats
-
     logs, scores = (each[..., : len(z)] for each in observed.derivatives(padded(z).T))
     answered = observed.answered[rows].T
     chances = np.exp(logs) * answered[:, None]

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
 from ..families import Family, Logistic
-from ..families.base import AnyArray, every_option
+from ..families.base import every_option
 from ..numerics.blocks import sum_blocks
 from ..numerics.quadrature import Rule
 from . import tiles
@@ -43,7 +44,7 @@ class Terms(NamedTuple):
     expected: Expectation | None = None  # on a grid
 
 
-def centred_moments(choosers: AnyArray, takers: AnyArray) -> AnyArray:
+def centred_moments[A: (np.ndarray, Array)](choosers: A, takers: A) -> A:
     """Sums over those who chose each option (I, K, m) of ability less its mean among the item's takers.
 
     `choosers` (I, K, m + 1) and `takers` (I, m + 1) hold sums of ability, and last the count.

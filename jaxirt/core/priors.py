@@ -156,7 +156,7 @@ class Beta(_Checked):
     def precision(self, values: Array, mask: Array) -> Array:
         return mask * jnp.maximum(jnp.minimum(self.alpha, self.beta) - 1, 0)
 
-    def plus(self, count: float) -> "Beta":
+    def plus(self, count: float) -> Beta:
         """With 1, it is the same distribution as a density in the logit."""
         return Beta(self.alpha + count, self.beta + count)
 
@@ -202,7 +202,7 @@ class Priors(_Checked):
             raise DataError("Priors: difficulty= needs positive slopes; add slope=HalfNormal(2) or a LogNormal.")
 
     @classmethod
-    def fu_li(cls) -> "Priors":
+    def fu_li(cls) -> Priors:
         """The model of Fu and Li (2014): positive slopes, and normal difficulties whose variance is estimated."""
         return cls(slope=HalfNormal(2), difficulty=PooledNormal(2, 2))
 
@@ -211,7 +211,7 @@ class Priors(_Checked):
         return {name: [type(prior).__name__, *vars(prior).values()] for name, prior in vars(self).items() if prior}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, list]) -> "Priors":
+    def from_plain(cls, plain: dict[str, list]) -> Priors:
         kinds: dict[str, Any] = {kind.__name__: kind for kind in _Checked.__subclasses__() if kind is not cls}
         return cls(**{name: kinds[kind](*numbers) for name, (kind, *numbers) in plain.items()})
 

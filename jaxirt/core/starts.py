@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+lazy from scipy.linalg import qr
 
 from ..numerics import correlation
 from ..numerics.lockstep import batchable
@@ -130,8 +131,6 @@ def anchored(model: Model, x: np.ndarray, moments: np.ndarray) -> tuple[Model, n
     """
     if not model.exploratory:
         return model, x, moments
-    from scipy.linalg import qr
-
     items, free = x.reshape(model.free.shape).copy(), model.free.copy()
     rotation, _, order = qr(items[..., :-1].reshape(-1, model.n_factors).T, pivoting=True)
     items[..., :-1] = items[..., :-1] @ rotation

@@ -5,15 +5,14 @@ Otherwise persons with similar items go together, by their minimum hashes (Brode
 has a cell for each answer and person in it, so it is small.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.sparse import csr_array
 
 from .model import Data
 from .tiles import Takers, Tiled, Tiles
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 SIZES = 256, 16  # persons in a tile with missing cells
 _BOOKLET = 2048  # the most in one without
@@ -23,7 +22,7 @@ _MOST_DENSE = 2**28  # cells; past this, tiles are worth some speed to save memo
 _MOST_WIDTHS = 4  # each is compiled apart
 
 
-def tiled(answers: "csr_array", wanted: np.ndarray, grid: bool = True, by_item: bool = False) -> Tiled | None:
+def tiled(answers: csr_array, wanted: np.ndarray, grid: bool = True, by_item: bool = False) -> Tiled | None:
     """Indicators of the `wanted` values (I, K) among `answers` (N, I). None if dense arrays would do as well.
 
     `grid` is whether persons share their points of ability, and `by_item` whether to list each item's takers too.
@@ -34,7 +33,7 @@ def tiled(answers: "csr_array", wanted: np.ndarray, grid: bool = True, by_item: 
     return Tiled(parts, weight, _takers(answers, wanted) if by_item else ())
 
 
-def _parts(answers: "csr_array", wanted: np.ndarray, overhead: int) -> tuple[Tiles, ...] | None:
+def _parts(answers: csr_array, wanted: np.ndarray, overhead: int) -> tuple[Tiles, ...] | None:
     lengths, generator = np.diff(answers.indptr), np.random.default_rng(0)
     present = np.flatnonzero(lengths)
     hashed, starts = generator.random(len(wanted))[answers.indices], answers.indptr[present]
@@ -58,7 +57,7 @@ def _parts(answers: "csr_array", wanted: np.ndarray, overhead: int) -> tuple[Til
     return _mixed(answers, wanted, order, size)
 
 
-def _takers(answers: "csr_array", wanted: np.ndarray) -> tuple[Takers, ...]:
+def _takers(answers: csr_array, wanted: np.ndarray) -> tuple[Takers, ...]:
     by_item, parts = answers.T.tocsr(), []
     counts = np.diff(by_item.indptr)
     for items in map(np.sort, _by_width(counts, np.ones_like(counts))):
@@ -74,7 +73,7 @@ def _padded(rows: np.ndarray, size: int, filler: int) -> np.ndarray:
     return np.pad(rows, (0, -len(rows) % size), constant_values=filler).reshape(-1, size)
 
 
-def _booklets(answers: "csr_array", wanted: np.ndarray, members: list[np.ndarray], size: int) -> tuple[Tiles, ...]:
+def _booklets(answers: csr_array, wanted: np.ndarray, members: list[np.ndarray], size: int) -> tuple[Tiles, ...]:
     (n_persons, n_items), parts = answers.shape, []
     widths = np.diff(answers.indptr)[[own[0] for own in members]]
     for booklets in _by_width(widths, np.array([len(own) for own in members])):
@@ -91,9 +90,7 @@ def _booklets(answers: "csr_array", wanted: np.ndarray, members: list[np.ndarray
     return tuple(parts)
 
 
-def _mixed(answers: "csr_array", wanted: np.ndarray, order: np.ndarray, size: int) -> tuple[Tiles, ...]:
-    import pandas as pd
-
+def _mixed(answers: csr_array, wanted: np.ndarray, order: np.ndarray, size: int) -> tuple[Tiles, ...]:
     (n_persons, n_items), answers, parts = answers.shape, answers[order], []
     place = np.repeat(np.arange(len(order), dtype=np.int32), np.diff(answers.indptr))  # of each answer's person
     tile, persons = place // size, _padded(order, size, n_persons)

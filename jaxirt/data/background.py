@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+lazy import pandas as pd
 
 from ..errors import DataError, listing
 from .coding import distinct, merged
@@ -155,8 +156,6 @@ def _array(title: str, given: Any) -> np.ndarray:
 
 
 def _column(argument: str, title: str, given: Any, data: Responses, table: Table, persons: np.ndarray) -> _Column:
-    import pandas as pd
-
     if _is_name(given):
         name, cells = text(given), table.take(table.positions(argument, [given]))[:, 0]
         labels = table.value_labels(name) if table.value_labels else {}
@@ -181,8 +180,6 @@ def _column(argument: str, title: str, given: Any, data: Responses, table: Table
 
 def _matched(title: str, index: Any, data: Responses, table: Table) -> tuple[np.ndarray | slice, bool] | None:
     """The entries of a Series to take, and whether for the table's rows or its persons; None to go by position."""
-    import pandas as pd
-
     if data.ids is None:
         return None
     by_id = index.name is not None and index.name == data.ids.name
@@ -245,8 +242,6 @@ def _with_reference(groups: Groups, reference: object) -> Groups:
 
 def _numbers(column: _Column) -> tuple[np.ndarray, np.ndarray]:
     """Each row's number or NaN, and whether it holds a word."""
-    import pandas as pd
-
     cells = (
         pd.Series(column.cells, dtype=object).infer_objects() if column.cells.dtype.kind not in "biuf" else column.cells
     )

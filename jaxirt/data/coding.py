@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 import numpy as np
+lazy import pandas as pd
 
 from ..cores import in_spans
 from ..errors import DataError
@@ -25,8 +26,6 @@ def code_cells(cells: np.ndarray, missing: Collection[str]) -> tuple[np.ndarray,
 
 def distinct(cells: np.ndarray, title: str) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's position among the different values, or -1 for NaN and None; and those values."""
-    import pandas as pd
-
     try:
         raw, values = pd.factorize(cells.ravel())
     except TypeError as error:

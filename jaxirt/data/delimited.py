@@ -64,7 +64,7 @@ def _flattened(rows: Iterator[tuple[int, list[str]]]) -> tuple[np.ndarray, np.nd
     shared: dict[str, str] = {}
     widths, lines = array("i"), array("i")
     for line, row in rows:
-        cells += map(shared.setdefault, row, row)
+        cells += map(shared.setdefault, row, row, strict=True)
         widths.append(len(row))
         lines.append(line)
     return np.fromiter(cells, object, len(cells)), np.asarray(widths), np.asarray(lines)

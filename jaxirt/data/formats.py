@@ -7,24 +7,24 @@ from array import array
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from ..errors import DataError, extra, listing
 from .delimited import Sheet, under_header
 from .labels import text
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 LONG = ("id", "item", "resp")
 """The columns of a long table in the Item Response Warehouse."""
 EXCEL = (".xlsx", ".xlsm")
 
+type Frame = pd.DataFrame  # so that defining `Columns` does not load pandas
+
 
 class Columns(NamedTuple):
-    frame: "pd.DataFrame"
+    frame: Frame
     lines: np.ndarray | None = None  # (rows,) line numbers
     indexed: bool = False  # whether the first column is a stored index
     value_labels: Callable[[str], Mapping] | None = None  # what a column's codes stand for
@@ -39,7 +39,7 @@ def read_format(path: Path, sheet: object = None) -> Sheet | Columns:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from None
     try:
         return reader(path) if sheet is None else _excel(path, sheet)
-    except (DataError, ImportError):
+    except DataError, ImportError:
         raise
     except Exception as error:  # on a damaged file, these libraries raise whatever their parser ran into
         raise DataError(
@@ -117,8 +117,6 @@ def _spss(path: Path) -> Columns:
 
 
 def _stata(path: Path) -> Columns:
-    import pandas as pd
-
     frame = pd.read_stata(path, convert_categoricals=False, convert_missing=False, convert_dates=False)
 
     def value_labels(name: str) -> Mapping:
@@ -145,8 +143,6 @@ def _parquet(path: Path) -> Columns:
 
 def _json_lines(path: Path) -> Columns:
     """py-irt's line for each subject, as a long table of categories: a few bytes for each answer given."""
-    import pandas as pd
-
     persons: dict[str, int] = {}  # the line of each
     items: dict[str, int] = {}
     labels: dict[str, int] = {}

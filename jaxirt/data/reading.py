@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.sparse import csr_array
 
 from ..errors import DataError, listing
 from .background import Background
@@ -18,9 +20,6 @@ from .labels import as_list, identity, label, text
 from .responses import MAX_CELLS, MISSING, Responses
 from .strings import key_string
 from .table import ROW_NAMES, Table, file_table, memory_table, split_strings
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _SPARSE = 2**20, 0.1  # a long table with more cells than this, and a smaller share of them filled, is kept sparse
 _MAX_COUNTS = 50_000_000  # items times distinct labels
@@ -161,8 +160,6 @@ def _identified(data: Responses, table: Table, id_column: int | None) -> tuple[R
 def _long(
     table: Table, long: list, names: list[str] | None, id: object, missing: set[str]
 ) -> tuple[Responses, np.ndarray]:
-    from scipy.sparse import csr_array
-
     if len(long) != 3:
         raise DataError(f"long={long!r} must name three columns: the person, the item and the response.")
     if id is not None and text(id) != text(long[0]):
@@ -196,10 +193,8 @@ def _long(
 
 def _names(
     table: Table, column: int, needed: np.ndarray, among: np.ndarray | bool = True
-) -> tuple[np.ndarray, "pd.Index"]:
+) -> tuple[np.ndarray, pd.Index]:
     """Each row's position among a column's different names, or -1 if it has none. Rows that are `needed` must."""
-    import pandas as pd
-
     raw, values = distinct(table.take([column])[:, 0], f"column {table.columns[column]!r} of {table.source}")
     same, names = pd.factorize(np.array([*(text(value) or None for value in values), None], object))
     kept = (same[raw] >= 0) & among

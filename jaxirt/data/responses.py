@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.sparse import csr_array
 
 from ..cores import in_spans
 from ..errors import DataError, listing
 from .labels import is_number
 
-if TYPE_CHECKING:
-    import pandas as pd
-    from scipy.sparse import csr_array
-
 MAX_CELLS = 2_000_000_000
 MISSING = -1
 UNNAMED = "the array"
+
+# A class evaluates the types of its fields, which would load these libraries. An alias puts that off.
+type Cells = np.ndarray | csr_array
+type Ids = pd.Index | None
 """The source of responses whose items are known only by position."""
 
 
@@ -29,11 +31,11 @@ class Groups(NamedTuple):
 class Responses:
     """What `read` and `simulate` return."""
 
-    cells: "np.ndarray | csr_array"  # `codes` or, if they are mostly missing, `answers`
+    cells: Cells  # `codes` or, if they are mostly missing, `answers`
     labels: tuple[str, ...]  # in order; some may be unused
     items: tuple[str, ...]
     source: str  # what to call them in a message
-    ids: "pd.Index | None" = None
+    ids: Ids = None
     lines: np.ndarray | None = None  # (N,) where each person is in the file
     key: tuple[str, ...] | None = None  # each item's correct label, or "" where it has none
     abilities: np.ndarray | None = None  # the true ones of simulated persons, (N,) or (N, m)
@@ -62,10 +64,8 @@ class Responses:
             )
         return self.cells.toarray() - 1
 
-    def answers(self) -> "csr_array":
+    def answers(self) -> csr_array:
         """(N, I) `codes` + 1, so that missing cells take no room."""
-        from scipy.sparse import csr_array
-
         if not isinstance(self.cells, np.ndarray):
             return self.cells
         places, bounds = np.flatnonzero(self.cells != MISSING), np.append(0, self.lengths.cumsum())
@@ -80,10 +80,8 @@ class Responses:
         return np.diff(self.cells.indptr)
 
     @property
-    def persons(self) -> "pd.Index":
+    def persons(self) -> pd.Index:
         """The IDs, or else row numbers from 0."""
-        import pandas as pd
-
         return pd.RangeIndex(len(self), name="person") if self.ids is None else self.ids
 
     @cached_property
@@ -100,7 +98,7 @@ class Responses:
         codes = self.cells
         return sum(in_spans(lambda rows: _counted(codes[rows], len(self.labels)), len(self), codes.size), counts)
 
-    def take(self, rows: np.ndarray) -> "Responses":
+    def take(self, rows: np.ndarray) -> Responses:
         """Some of the persons, by position or by mask. They keep their IDs or row numbers."""
         arrays = {name: getattr(self, name) for name in ("cells", "lines", "abilities", "weights")}
         return replace(
@@ -111,7 +109,7 @@ class Responses:
             covariates=self.covariates and {name: values[rows] for name, values in self.covariates.items()},
         )
 
-    def select(self, columns: list[int]) -> "Responses":
+    def select(self, columns: list[int]) -> Responses:
         """Some of the items, by position."""
         cells = (
             self.cells.take(columns, 1)
@@ -123,7 +121,7 @@ class Responses:
             self, cells=cells, items=tuple(self.items[column] for column in columns), key=key if any(key) else None
         )
 
-    def with_labels(self, labels: list[str]) -> "Responses":
+    def with_labels(self, labels: list[str]) -> Responses:
         """Recoded for another order of the labels. Answers with a label that is left out become missing."""
         position = {name: code for code, name in enumerate(labels)}
         recode = np.array([*(position.get(name, MISSING) for name in self.labels), MISSING], self.cells.dtype)
@@ -150,10 +148,8 @@ class Responses:
         code = self.labels.index(label)
         return self.locate(int(np.argmax(among & (self.counts[:, code] > 0))), code)
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> pd.DataFrame:
         """A row for each person and a column for each item. Labels that are all numbers come back as numbers."""
-        import pandas as pd
-
         if all(is_number(name) and not name.isalpha() and len(name) < 16 for name in self.labels):
             cells = np.array([*map(float, self.labels), np.nan])[self.codes]
             if not any("." in name for name in self.labels) and self.counts.sum() == cells.size:

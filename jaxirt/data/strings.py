@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
+lazy import pandas as pd
 
 from ..errors import DataError
 from .delimited import Sheet, read_text
@@ -87,8 +88,6 @@ def holds_strings(column: np.ndarray, key: str) -> bool:
 
 def split_column(column: np.ndarray, name: str, key: str, source: str, place: Callable[[int], str]) -> np.ndarray:
     """The characters of a column. Programs trim either end of a cell, so a short one cannot be aligned."""
-    import pandas as pd
-
     strings = []
     for row, (cell, absent) in enumerate(zip(column, pd.isna(column), strict=True)):
         if not absent and not isinstance(cell, str):

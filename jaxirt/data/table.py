@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,8 @@ from ..errors import DataError, listing
 from .delimited import Sheet, read_sheet
 from .formats import FORMATS, read_format
 from .labels import text
-from .responses import UNNAMED, Responses
+from .responses import UNNAMED, Ids, Responses
 from .strings import holds_strings, item_names, read_fixed_width, split_column
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 ROW_NAMES = ("", "Unnamed: 0")  # as R writes them, and as pandas then reads them
 
@@ -25,7 +22,7 @@ class Table(NamedTuple):
     source: str
     columns: list[str]
     take: Callable[[list[int]], np.ndarray]  # the cells of these columns
-    ids: "pd.Index | None" = None
+    ids: Ids = None
     lines: np.ndarray | None = None
     indexed: bool = False  # whether the first column is the ID unless another is named
     value_labels: Callable[[str], Mapping] | None = None  # what a column's codes stand for, in SPSS and Stata

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 from jax import Array
+lazy from scipy.special import logsumexp
 
 from ..core.bifactor import Bifactor, groups_in, groups_of
 from ..core.importance import Particles, log_likelihoods, places_for
@@ -81,8 +82,6 @@ def under(problem: Problem, rule: Unplaced | None, x: Array | np.ndarray, turn: 
 
 def sampled_log_likelihood(problem: Problem, x: Array | np.ndarray) -> tuple[float, float]:
     """From fresh points, with its Monte Carlo error. The jackknife takes out the bias of a logarithm."""
-    from scipy.special import logsumexp
-
     assert isinstance(problem.rule, Particles)
     m, weight = problem.model.n_factors, np.asarray(problem.data.weight)
     n_frames = len(problem.rule.cloud.log_weights) // (2 * m)

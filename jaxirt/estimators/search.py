@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 from jax import Array
+lazy import optax
 
 from ..core.importance import Particles
 from ..core.model import Data
@@ -141,8 +142,6 @@ def _approach(estimator: Estimator, problem: Problem, cloud: Cloud, x: np.ndarra
 
 
 def _momentum() -> Any:
-    import optax
-
     return optax.trace(0.5)
 
 

@@ -10,14 +10,12 @@ no indicator.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-
-AnyArray = TypeVar("AnyArray", np.ndarray, Array)
 
 ABSENT = -1000.0
 """The value of a predictor that an item lacks. Its exponential is exactly 0 and, unlike -inf, it makes no NaN."""

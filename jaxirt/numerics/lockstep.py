@@ -8,7 +8,7 @@ make the same calls: one that needs more steps, or a finer rule, joins a later b
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,7 +19,6 @@ from .blocks import zeros_like_result
 from .compiling import Compiled, compiled
 from .devices import over_devices
 
-T = TypeVar("T")
 IN_FLIGHT = 2  # batches' worth of jobs that are begun and not finished
 _SLIGHT = 2**19  # bytes that a compiled call takes from NumPy at no cost worth saving
 
@@ -71,7 +70,7 @@ def in_lockstep() -> bool:
     return isinstance(getcurrent(), _Lane)
 
 
-def placed(arrays: T) -> T:
+def placed[T](arrays: T) -> T:
     """On the device, unless they are to be stacked on the host first, or a CPU would take longer to place them."""
     if getattr(getcurrent(), "stacked", False) or (jax.default_backend() == "cpu" and _bytes(arrays) < _SLIGHT):
         return arrays
@@ -82,7 +81,7 @@ def _bytes(arrays: Any) -> int:
     return sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(arrays))
 
 
-def fetched(result: T) -> T:
+def fetched[T](result: T) -> T:
     """A batchable kernel's result as NumPy arrays, which a row of a batch already is."""
     if getattr(getcurrent(), "stacked", False):
         return result
@@ -133,7 +132,7 @@ def _answers(call: _Call, calls: tuple[list, ...], batching: Batching, around: A
     return [jax.tree.unflatten(structure, every[row]) for row in rows]
 
 
-def together(jobs: Sequence[Callable[[], T]], batching: Batching, around: Around = nullcontext) -> list[T]:
+def together[T](jobs: Sequence[Callable[[], T]], batching: Batching, around: Around = nullcontext) -> list[T]:
     """The result of each job. Each compiled call runs inside `around()`, which may raise to stop them all."""
     results: list[Any] = [None] * len(jobs)
     unclaimed, waiting = iter(enumerate(jobs)), dict[_Call, list[tuple[_Lane, list]]]()
@@ -166,6 +165,6 @@ def together(jobs: Sequence[Callable[[], T]], batching: Batching, around: Around
     return results
 
 
-def on_the_host(job: Callable[[], T]) -> T:
+def on_the_host[T](job: Callable[[], T]) -> T:
     """Run host code whose arrays are not to be `placed`, and so claim no accelerator."""
     return together([job], Batching(2 * jax.local_device_count(), vectorised=False))[0]

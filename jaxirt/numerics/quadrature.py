@@ -10,6 +10,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import stats
+lazy from scipy.special import roots_genlaguerre
 
 STRETCH = 2.0
 MAX_DIMENSIONS = 3
@@ -76,8 +78,6 @@ def _twins(dimensions: int, per_axis: int, reach: float) -> tuple[Rule, Rule]:
 @lru_cache(maxsize=8)
 def heavy_tailed_points(dimensions: int, count: int) -> Cloud:
     """Quasi-random points from a Student t, weighted to be exact for the standard normal's mass and covariance."""
-    from scipy import stats
-
     freedom = 12
     uniform = stats.qmc.Sobol(dimensions + 1, rng=0).random(count // 2).T
     half = stats.norm.ppf(uniform[1:]) / np.sqrt(stats.chi2.ppf(uniform[0], freedom) / freedom)
@@ -95,8 +95,6 @@ def spherical_radial(dimensions: int, n_frames: int, n_radii: int, seed: int) ->
 
     Under a random rotation it is unbiased but for the radial rule, whose error falls geometrically.
     """
-    from scipy.special import roots_genlaguerre
-
     halves, weights = roots_genlaguerre(n_radii, dimensions / 2 - 1)
     frames = np.ones(n_radii, int)
     for _ in range(n_frames - n_radii):  # outer spheres weigh little, but the integrand varies more on them

@@ -1,16 +1,15 @@
 """The rules for what needs attention. A test must be both significant and large, so that a clean test shows little."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.stats import norm
 
 from ..errors import listing
 from .evidence import Evidence
 from .view import GRID, View, changed_keys
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 KINDS = {
     "not converged": ("serious", "details"),
@@ -43,10 +42,8 @@ class Finding(NamedTuple):
     detail: str
 
 
-def findings(evidence: Evidence) -> "pd.DataFrame":
+def findings(evidence: Evidence) -> pd.DataFrame:
     """Most serious first. An item has one row, under its most serious kind, since one fault trips several checks."""
-    import pandas as pd
-
     rules = _estimates, _keys, _groups, _directions, _fit, _pairs, _scores
     ranks = {kind: rank for rank, kind in enumerate(KINDS)}
     rows: dict[tuple, dict] = {}
@@ -153,8 +150,6 @@ def _fit(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _pairs(evidence: Evidence) -> Iterator[Finding]:
-    from scipy.stats import norm
-
     if (table := evidence["q3"]) is None or not len(table):
         return
     sure = table["adjusted"] * np.sqrt(table["n"]) > norm.isf(_LEVEL / len(table))

@@ -6,14 +6,12 @@ import io
 import warnings
 from collections.abc import Callable, Collection
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from ..errors import DataError, extra
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_ROWS = 1000
 _SHORT = 20  # rows that need no scrolling
@@ -74,7 +72,7 @@ def document(title: str, *body: Html) -> str:
     return page.encode(errors="replace").decode()  # a file's name may hold bytes that are no text
 
 
-def table(frame: "pd.DataFrame", marked: Collection[bool] | None = None) -> Html:
+def table(frame: pd.DataFrame, marked: Collection[bool] | None = None) -> Html:
     """Rows that are `marked` are shaded, and are the last to be left out of a long table."""
     marks = np.zeros(len(frame), bool) if marked is None else np.asarray(marked, bool)
     rows = np.sort(np.argsort(~marks, kind="stable")[:MOST_ROWS])
@@ -97,8 +95,6 @@ def table(frame: "pd.DataFrame", marked: Collection[bool] | None = None) -> Html
 
 
 def cell(value: object, column: str = "") -> str:
-    import pandas as pd
-
     if isinstance(value, str):
         return value
     if isinstance(value, bool | np.bool_):

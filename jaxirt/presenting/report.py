@@ -3,7 +3,9 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import pandas as pd
 
 from ..encoding import check_labels, columns_in
 from ..errors import DataError
@@ -13,16 +15,14 @@ from ..scales.ability import checked
 from .evidence import gathered
 from .findings import findings
 from .markup import tag
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from .page import page
 
 _MOST_LINES = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    attention: "pd.DataFrame"  # severity, kind, item, detail, also; most serious first
+    attention: pd.DataFrame  # severity, kind, item, detail, also; most serious first
     refused: dict[str, str]  # the reason for each check that was not made
     html: str
 
@@ -56,8 +56,6 @@ def report(
         out: the .html file to write.
         title: the page's heading.
     """
-    from .page import page
-
     responses, path = checked(fit, "fit").responses_for(data), None if out is None else _checked(out)
     columns = columns_in(fit.design, responses)  # the wrong data are an error, not a page of refusals
     check_labels(fit.design, responses, columns, fit.arrays.active[columns])

@@ -7,9 +7,11 @@ With r a person's residual score at their posterior mean theta, an item's suspic
 which grows with a shift of the curve and with a change of its slope. It only chooses whom to test.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.special import chdtrc
 
 import jaxirt
 
@@ -18,15 +20,12 @@ from ..errors import DataError, announce
 from ..results.calibration import Calibration
 from .view import View
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _LONG = 60  # items
 _FEWEST, _MOST = 10, 60  # suspects
 _MOST_GROUPS = 20
 
 
-def differences(fit: Calibration, data: Responses, models: Any) -> "pd.DataFrame":
+def differences(fit: Calibration, data: Responses, models: Any) -> pd.DataFrame:
     """The table of `dif`. After a screen it holds the suspects, with Bonferroni's correction for all the items."""
     assert data.groups
     if len(fit.design.factors) > 1:
@@ -48,8 +47,6 @@ def differences(fit: Calibration, data: Responses, models: Any) -> "pd.DataFrame
 
 def suspects(fit: Calibration, data: Responses) -> list[str]:
     """Those with p < 0.01 on the screen, worst first, within the limits and up to a third of the items."""
-    from scipy.special import chdtrc
-
     view = View(fit, data)
     seen, chi2, df = view.bands(), dict.fromkeys(data.items, 0.0), dict.fromkeys(data.items, 1)
     assert seen.responses.groups

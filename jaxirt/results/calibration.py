@@ -4,11 +4,12 @@ import html
 import os
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import pandas as pd
 
 from ..core.integration import Banks
 from ..core.model import logits
@@ -20,9 +21,6 @@ from ..families import Family
 from ..families.base import ABSENT
 from ..runtime import precise, settled_seed
 from . import saving, scores, summary, table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @partial(jax.jit, static_argnums=0)
@@ -45,7 +43,7 @@ class Calibration:
     responses: Responses | None = field(default=None, metadata={"saved": False})  # from which it was estimated
 
     @staticmethod
-    def given(design: Design, reported: np.ndarray, scale: table.Scale) -> "Calibration":
+    def given(design: Design, reported: np.ndarray, scale: table.Scale) -> Calibration:
         """From known coefficients (I, categories, m + 1)."""
         # There and back, so that parameters under any other constraint are reported under ours.
         reported = design.layout.reported(design.layout.coefficients(reported))
@@ -56,7 +54,7 @@ class Calibration:
         return Calibration(design=design, columns=columns)
 
     @cached_property
-    def parameters(self) -> "pd.DataFrame":
+    def parameters(self) -> pd.DataFrame:
         """A row for each parameter, with its estimate, standard error and status."""
         return table.frame(self.design, self.columns)
 
@@ -97,14 +95,14 @@ class Calibration:
     def _scoring_banks(self) -> Banks:
         return self._banks(1)
 
-    def score(self, data: Any, method: str = "eap") -> "pd.DataFrame":
+    def score(self, data: Any, method: str = "eap") -> pd.DataFrame:
         """Each person's ability and its standard error, by "eap", "map", "ml" or "wle". Items are matched by name."""
         with precise():
             scored, notices = scores.score(self.design, self._scoring_banks, *self.arrays[1:], read(data), method)
         announce(notices)
         return scored
 
-    def plausible_values(self, data: Any, n_values: int = 5, seed: int | None = None) -> "pd.DataFrame":
+    def plausible_values(self, data: Any, n_values: int = 5, seed: int | None = None) -> pd.DataFrame:
         """Random draws from each person's posterior, in the columns `pv1`, `pv2`, ... The seed is in `.attrs`."""
         banks = self._banks(whole_number("n_values", n_values, 1, 1000))
         with precise():

@@ -5,9 +5,9 @@ Each replicate has the same missing cells as the responses.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from ..core.integration import Banks
 from ..core.simulation import draw_responses
@@ -18,9 +18,6 @@ from ..encoding import chosen_options
 from ..numerics.random import fast_key
 from ..preparation import option_scores
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _EXTREME = 0.025
 
 
@@ -28,8 +25,8 @@ _EXTREME = 0.025
 class Checks:
     """Both tables have `observed`, the replicates' mean (`expected`) and `sd`, and `p_value`: the share above it."""
 
-    scores: "pd.DataFrame"  # the persons with each total score
-    pairs: "pd.DataFrame"  # the correlation of each two items' scores
+    scores: pd.DataFrame  # the persons with each total score
+    pairs: pd.DataFrame  # the correlation of each two items' scores
 
     def __repr__(self) -> str:
         parts = []
@@ -54,9 +51,7 @@ def _terms(observed: np.ndarray, replicate: np.ndarray) -> np.ndarray:
     return np.nan_to_num([np.isfinite(replicate), replicate, replicate**2, above])
 
 
-def _table(labels: dict, observed: np.ndarray, totals: np.ndarray) -> "pd.DataFrame":
-    import pandas as pd
-
+def _table(labels: dict, observed: np.ndarray, totals: np.ndarray) -> pd.DataFrame:
     mean, square, above = totals[1:] / np.where(totals[0] > 0, totals[0], np.nan)
     columns = {"observed": observed, "expected": mean, "sd": np.sqrt(np.maximum(square - mean**2, 0)), "p_value": above}
     return pd.DataFrame(labels | columns).dropna(subset="observed").reset_index(drop=True)

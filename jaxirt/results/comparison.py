@@ -6,12 +6,13 @@ prediction of new answers from the same persons, and would be unstable (Merkle, 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+lazy import pandas as pd
+lazy from blackjax.diagnostics import psis_weights
 
 from ..core.integration import Banks, marginal_log_likelihoods, rule_for
 from ..data.responses import Responses
@@ -19,9 +20,6 @@ from ..design import Design
 from ..encoding import matched, unlabelled_fingerprint
 from ..errors import DataError, listing
 from ..numerics.blocks import block_size
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _AT_ONCE = 2**22  # persons times draws
 _LIMITS = {"LOO": ("pareto_k", 0.7), "WAIC": ("p", 0.4)}
@@ -32,7 +30,7 @@ class Criterion:
     """An estimate of the expected log predictive density, `elpd`. Higher is better."""
 
     name: str
-    pointwise: "pd.DataFrame"  # a row for each person who answered: elpd, p and, for LOO, pareto_k
+    pointwise: pd.DataFrame  # a row for each person who answered: elpd, p and, for LOO, pareto_k
     outcomes: str  # a digest of what was predicted
 
     @property
@@ -55,7 +53,7 @@ class Criterion:
         notice = f"{self.name} is unreliable: {column} is over {limit} for persons {listing(doubtful)}."
         return [notice] if len(doubtful) else []
 
-    def difference(self, other: "Criterion") -> tuple[float, float]:
+    def difference(self, other: Criterion) -> tuple[float, float]:
         """This `elpd` less the other's, and the standard error of that."""
         if not isinstance(other, Criterion) or other.name != self.name:
             raise DataError(f"other= must be another model's {self.name}.")
@@ -83,7 +81,7 @@ def _se(terms: np.ndarray) -> float:
 
 def by_person(
     design: Design, banks: Banks, active: np.ndarray, responses: Responses, summary: Callable[[Array], Array]
-) -> tuple[np.ndarray, "pd.Index"]:
+) -> tuple[np.ndarray, pd.Index]:
     """`summary` of the log-likelihoods (persons, draws) of those who answered, and who they are."""
     codes = np.ascontiguousarray(responses.codes)
     _, first, pattern = np.unique(codes.view(f"V{codes[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
@@ -103,8 +101,6 @@ def _predictive(log_likelihoods: Array) -> Array:
 
 @jax.jit
 def _loo(log_likelihoods: Array) -> Array:
-    from blackjax.diagnostics import psis_weights
-
     log_weights, pareto_k = jax.vmap(psis_weights)(-log_likelihoods)
     elpd = jax.nn.logsumexp(log_weights + log_likelihoods, axis=1)
     return jnp.column_stack([elpd, _predictive(log_likelihoods) - elpd, pareto_k])
@@ -123,7 +119,6 @@ def criteria(
     names: list[str], design: Design, banks: Banks, active: np.ndarray, responses: Responses
 ) -> list[Criterion]:
     """From one pass over the marginal likelihoods."""
-    import pandas as pd
 
     def terms(log_likelihoods: Array) -> Array:
         return jnp.hstack([_POINTWISE[name][0](log_likelihoods) for name in names])

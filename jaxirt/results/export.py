@@ -1,20 +1,18 @@
 """Draws as ArviZ holds them. This needs the `arviz` extra."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from ..errors import extra
 from . import table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Variable = tuple[np.ndarray, dict[str, Any]]
 """Values (chains, draws, ...), and the labels along each further axis."""
 
 
-def labelled(parameters: "pd.DataFrame", draws: np.ndarray) -> dict[str, Variable]:
+def labelled(parameters: pd.DataFrame, draws: np.ndarray) -> dict[str, Variable]:
     """One variable for each kind of parameter. A cell that has no row is NaN."""
     variables = {}
     for name, rows in parameters.groupby("parameter", sort=False):
@@ -28,7 +26,7 @@ def labelled(parameters: "pd.DataFrame", draws: np.ndarray) -> dict[str, Variabl
 
 
 def inference_data(groups: dict[str, dict[str, Variable]]) -> Any:
-    arviz, xarray = extra("arviz", "arviz"), extra("xarray", "arviz")
+    xarray = extra("xarray", "arviz")
     chains, draws = next(iter(groups["posterior"].values()))[0].shape[:2]
     sets = {
         group: xarray.Dataset(
@@ -40,4 +38,4 @@ def inference_data(groups: dict[str, dict[str, Variable]]) -> Any:
         )
         for group, own in groups.items()
     }
-    return arviz.InferenceData(**sets) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(sets)
+    return xarray.DataTree.from_dict(sets)

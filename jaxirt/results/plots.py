@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy.stats import rankdata
 
 from ..errors import extra
 
@@ -37,7 +38,6 @@ def trace(draws: dict[str, np.ndarray]) -> Any:
 
 def rank(draws: dict[str, np.ndarray]) -> Any:
     """Each chain's histogram of its draws' ranks among all chains. Chains that have mixed give level ones."""
-    from scipy.stats import rankdata
 
     def draw(axes: Any, chains: np.ndarray) -> None:
         ranks = (rankdata(chains).reshape(chains.shape)[:_MOST_CHAINS] - 0.5) / chains.size

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from ..core.integration import Banks
 from ..core.priors import Priors
@@ -20,9 +21,6 @@ from . import checks, comparison, export, plots, table
 from .calibration import Calibration
 from .draws import difficulty_draws
 from .scores import score_table
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _QUICK = 20_000_000  # persons times draws, for a log-likelihood that nobody asked for
 _MOST_EXPORTED = 500_000_000
@@ -45,7 +43,7 @@ class Posterior(Calibration):
     draws: np.ndarray  # (chains, draws, rows of `parameters`)
     statistics: dict[str, np.ndarray]  # the sampler's own, each (chains, draws)
     ability_moments: np.ndarray  # (2, N, m) means and standard deviations
-    persons: "pd.Index"
+    persons: pd.Index
     interrupted: bool = False
     run: dict[str, Any] = field(default_factory=dict)  # the settings and the chains' state, to go on from
     device: str = ""  # each kind that made draws, between commas; empty if an old file did not record it
@@ -70,7 +68,7 @@ class Posterior(Calibration):
             raise ValueError("The parts of this posterior do not agree.")
 
     @cached_property
-    def abilities(self) -> "pd.DataFrame":
+    def abilities(self) -> pd.DataFrame:
         """The sampled persons' posterior means and standard deviations, which allow for uncertainty about the items."""
         mean, sd = self.ability_moments
         return score_table(self.design, mean, sd, self.persons)
@@ -100,7 +98,7 @@ class Posterior(Calibration):
 
     def extend(
         self, data: Any = None, *, draws: int | None = None, ess: int | None = None, progress: bool | None = None
-    ) -> "Posterior":
+    ) -> Posterior:
         """A posterior with `draws` more in each chain (1,000 by default), or as many as `ess` needs."""
         from ..sampling import extend
 

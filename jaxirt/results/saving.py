@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from ..data.delimited import read_text
 from ..design import Design
@@ -77,8 +78,6 @@ def _packed(array: Any) -> dict[str, Any]:
 
 def _unpacked(entry: dict[str, Any]) -> Any:
     if set(entry) == {"ids", "name"}:
-        import pandas as pd
-
         return pd.Index(entry["ids"], name=entry["name"])
     if set(entry) != {"shape", "float64"}:
         return entry

@@ -1,9 +1,10 @@
 """Tables of abilities for labelled responses."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from ..core import integration, scoring
 from ..core.integration import Banks
@@ -16,15 +17,12 @@ from ..numerics.random import fast_key
 from ..populating import person_priors
 from .table import Scale
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 METHODS = ("eap", "map", "ml", "wle")
 
 
 def score(
     design: Design, banks: Banks, active: np.ndarray, scale: Scale, responses: Responses, method: str
-) -> tuple["pd.DataFrame", list[str]]:
+) -> tuple[pd.DataFrame, list[str]]:
     """The scores, and notices about those that are not finite. EAP mixes over the banks; the rest use their mean."""
     method = choice("method", method, METHODS)
     columns, data, present, prior = _matched(design, active, scale, responses, method in ("eap", "map"))
@@ -55,10 +53,8 @@ def score(
 
 def plausible_values(
     design: Design, banks: Banks, active: np.ndarray, scale: Scale, responses: Responses, seed: int
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """One set of values for each bank."""
-    import pandas as pd
-
     (columns, data, present, prior), sets = _matched(design, active, scale, responses, True), []
     for number, (items, root) in enumerate(zip(*banks, strict=True)):
         key = fast_key(np.random.SeedSequence([seed, 4, number]).generate_state(2))
@@ -80,16 +76,12 @@ def _matched(design: Design, active: np.ndarray, scale: Scale, responses: Respon
     return columns, attached(data, prior=prior) if prior else data, present, prior
 
 
-def score_table(design: Design, theta: np.ndarray, se: np.ndarray, persons: "pd.Index") -> "pd.DataFrame":
-    import pandas as pd
-
+def score_table(design: Design, theta: np.ndarray, se: np.ndarray, persons: pd.Index) -> pd.DataFrame:
     values = np.stack([theta, se], axis=2).reshape(len(theta), -1)
     return pd.DataFrame(values, index=persons, columns=_columns(tuple(design.suffixes)).copy(deep=True), copy=False)
 
 
 @lru_cache(maxsize=16)
-def _columns(suffixes: tuple[str, ...]) -> "pd.Index":
+def _columns(suffixes: tuple[str, ...]) -> pd.Index:
     """Kept, since pandas takes longer to make an index of text than a small test does to score."""
-    import pandas as pd
-
     return pd.Index([kind + suffix for suffix in suffixes for kind in ("theta", "se")])

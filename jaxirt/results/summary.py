@@ -1,15 +1,11 @@
 """The parts of a printed result."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy import pandas as pd
 
 from ..design import Design
 from ..families import FAMILIES
 from .table import LABELS
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_ROWS = 120
 
@@ -28,10 +24,8 @@ def conventions(design: Design, direction: str) -> str:
     return f"{scoring}Ability rises with {direction}."
 
 
-def tables(parameters: "pd.DataFrame") -> list["pd.DataFrame"]:
+def tables(parameters: pd.DataFrame) -> list[pd.DataFrame]:
     """One table with a line for each item or option, and one for the ability scale. Standard errors are in brackets."""
-    import pandas as pd
-
     items: dict[tuple, dict[str, str]] = {}
     scale = []
     firsts = dict(parameters.loc[parameters["parameter"] == "intercept", ["item", "category"]].to_numpy()[::-1])

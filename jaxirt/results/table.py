@@ -6,16 +6,14 @@ last: each group's, then the coefficients and centres of any covariates.
 
 from functools import lru_cache
 from itertools import chain, combinations, compress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from ..core.model import Model
 from ..design import Design
 from ..families import FAMILIES
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 LABELS = ["parameter", "item", "category", "factor", "group"]
 STATUSES = ["ok", "fixed", "regularised", "not estimable"]
@@ -28,16 +26,16 @@ class Scale(NamedTuple):
     correlations: np.ndarray
     mean: np.ndarray | float = 0.0
     variance: np.ndarray | float = 1.0
-    others: tuple["Scale", ...] = ()  # in the other groups
+    others: tuple[Scale, ...] = ()  # in the other groups
     coefficients: np.ndarray = np.zeros((0, 1))  # (P, m)
     centres: np.ndarray = np.zeros(0)  # (P,)
 
     @property
-    def groups(self) -> tuple["Scale", ...]:
+    def groups(self) -> tuple[Scale, ...]:
         return (Scale(*self[:3]), *self.others)
 
     @classmethod
-    def of(cls, abilities: np.ndarray) -> "Scale":
+    def of(cls, abilities: np.ndarray) -> Scale:
         """With the moments of these abilities (N, m)."""
         return cls(np.atleast_2d(np.corrcoef(abilities.T)), abilities.mean(axis=0), abilities.var(axis=0))
 
@@ -49,11 +47,11 @@ class Scale(NamedTuple):
     def root(self) -> np.ndarray:
         return np.linalg.cholesky(self.correlations)
 
-    def against(self, reference: "Scale") -> "Scale":
+    def against(self, reference: Scale) -> Scale:
         """In the standard units of another."""
         return Scale(self.correlations, (self.mean - reference.mean) / reference.sd, self.variance / reference.variance)
 
-    def turned(self, turn: np.ndarray) -> "Scale":
+    def turned(self, turn: np.ndarray) -> Scale:
         """For the factors theta @ turn, which changes their signs and order or, if they are standard, rotates them."""
         mean, variance = (np.ones(len(turn)) * each for each in (self.mean, self.variance))
         others, coefficients = tuple(each.turned(turn) for each in self.others), self.coefficients * np.ones(len(turn))
@@ -166,9 +164,7 @@ def row_name(labels: tuple[str | None, ...]) -> str:
     return f"{labels[0]}[{', '.join(filter(None, labels[1:]))}]"
 
 
-def frame(design: Design, columns: dict[str, np.ndarray]) -> "pd.DataFrame":
-    import pandas as pd
-
+def frame(design: Design, columns: dict[str, np.ndarray]) -> pd.DataFrame:
     labels = dict(zip(LABELS, zip(*row_labels(design), strict=True), strict=True))
     text = {name: pd.Series(cells, dtype=object) for name, cells in labels.items()}
     return pd.DataFrame({**text, **columns, "status": np.array(STATUSES, object)[columns["status"]]}, copy=True)

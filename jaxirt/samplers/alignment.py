@@ -8,6 +8,7 @@ from typing import Literal
 
 import jax.numpy as jnp
 from jax import Array
+lazy from optax.assignment import hungarian_algorithm
 
 from ..core.model import join
 from ..numerics import correlation
@@ -30,8 +31,6 @@ def aligned(symmetry: Symmetry, target: Target, position: Position, reference: A
         left, _, right = jnp.linalg.svd(agreement)
         turn = left @ right
     elif symmetry == "order":
-        from optax.assignment import hungarian_algorithm
-
         turn = jnp.zeros((m, m)).at[hungarian_algorithm(-agreement)].set(1)
         if model.correlated:
             root = turn.T @ correlation.to_root(free_form, m)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from jax import Array
+lazy from blackjax import diagnostics
 
 from ..numerics.compiling import compiled
 
@@ -13,8 +14,6 @@ _BATCH = 16
 
 @compiled(hasty=True)
 def _batch(draws: Array) -> tuple[Array, Array, Array]:
-    from blackjax import diagnostics
-
     return diagnostics.ess_bulk(draws), diagnostics.ess_tail(draws), diagnostics.rhat(draws)
 
 

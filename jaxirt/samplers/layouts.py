@@ -3,21 +3,19 @@
 An array over cells is (I, ..., N) in the one and (1, ..., A) in the other, so a family's methods on cells serve both.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+lazy from scipy.sparse import csr_array
 
 from ..core.likelihood import conditional, item_information
 from ..core.model import logits
 from ..families import Family
 from ..numerics.blocks import padded
 from ..numerics.linalg import times_table
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class Table(NamedTuple):
@@ -115,7 +113,7 @@ class Listed(NamedTuple):
     layout: Pairs
 
 
-def listed(answers: "csr_array", wanted: np.ndarray) -> Listed:
+def listed(answers: csr_array, wanted: np.ndarray) -> Listed:
     """Indicators of the `wanted` values (I, C - 1) among `answers` (N, I). Persons are padded as in a table."""
     lengths, items = np.diff(answers.indptr), answers.indices.astype(np.int32)
     persons = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)

@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 from jax import Array
+lazy from blackjax.mcmc import hmc, nuts
 
 from . import tuning as tuners
 from . import whitened
@@ -24,8 +25,6 @@ def _flat(pair: Pair) -> Array:
 
 
 def step(key: Array, target: Target, approximation: Approximation, state: State, tuning: Array) -> tuple[State, dict]:
-    from blackjax.mcmc import hmc, nuts
-
     old, tuner = state
     u, z = old.place
 

@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+lazy from blackjax.adaptation.step_size import dual_averaging_adaptation
+lazy from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
 
 
 def _adaptation(aim: float, caution: float) -> tuple:
-    from blackjax.adaptation.step_size import dual_averaging_adaptation
-
     return dual_averaging_adaptation(aim, gamma=caution)
 
 
@@ -33,7 +33,5 @@ def updated(tuner: Any, tuning: Array, acceptance: Array, aim: float, caution: f
 
 def accepted(key: Array, log_ratio: Array, old: Any, new: Any) -> tuple[Any, Array, Array]:
     """The one that the Metropolis rule keeps, whether that is `new`, and the probability of it. NaN rejects."""
-    from blackjax.mcmc.proposal import safe_energy_diff, static_binomial_sampling
-
     kept, (moved, probability, _) = static_binomial_sampling(key, safe_energy_diff(log_ratio, 0), old, new)
     return kept, moved, probability

@@ -11,9 +11,11 @@ The constants minimise a mean over the base population. With D_ic the new curve 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import compress, count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy from scipy.optimize import least_squares
 
 from ..data.labels import as_list, identity, text
 from ..design import Design
@@ -22,9 +24,6 @@ from ..results.calibration import Calibration
 from ..results.fit import Fit
 from .ability import normal_grid, one_factor, usual_range
 from .moving import Moved, moved
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 METHODS = {"stocking-lord": "Stocking-Lord", "haebara": "Haebara"}
 _NODES, _WEIGHTS = normal_grid(6, 121)
@@ -39,7 +38,7 @@ class Linked(Moved):
     method: str
     slope: float
     intercept: float
-    drift: "pd.DataFrame"  # a row for each common item
+    drift: pd.DataFrame  # a row for each common item
 
     def facts(self) -> list[str]:
         worst, sign = self.drift["rmsd"].idxmax(), "-" if self.intercept < 0 else "+"
@@ -63,8 +62,6 @@ def link(
         items: the common items to use. By default, all that have the same name, and estimates, in both.
         symmetric: add the same criterion over the new population, so that the link back is the exact inverse.
     """
-    import pandas as pd
-
     method = choice("method", method, METHODS)
     names, ours, theirs = _common(one_factor(new, "Linking", "new"), one_factor(base, "Linking", "base"), items)
     width = base.design.options[theirs].sum(axis=1).max()
@@ -142,8 +139,6 @@ def _alike(first: Design, i: int, second: Design, j: int) -> bool:
 
 def _least(residuals: Callable[[np.ndarray], np.ndarray]) -> tuple[float, float]:
     """The stretch and shift with the least sum of squares. A scale with no key may run either way."""
-    from scipy.optimize import least_squares
-
     fits = []
     for sign in (1, -1):
         low, high = sorted([sign / _MOST_STRETCH, sign * _MOST_STRETCH])

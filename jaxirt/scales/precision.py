@@ -8,11 +8,12 @@ empirical    var(EAP) / (var(EAP) + mean(se^2)), over the persons
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import pandas as pd
 
 from ..core.scoring import information_at
 from ..data.labels import text
@@ -23,9 +24,6 @@ from ..numerics.quadrature import heavy_tailed_points
 from ..results.calibration import Calibration
 from ..runtime import precise
 from .ability import checked, normal_grid, standard_normal_of, usual_range
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _MOST_POINTS, _CELLS = 256, 2**22  # in one block
 
@@ -46,10 +44,8 @@ def _blocks(calibration: Calibration, z: np.ndarray) -> Iterator[np.ndarray]:
         yield np.moveaxis(matrices, -1, 0)[: block.shape[1]]
 
 
-def _along(calibration: Calibration, theta: Any, factor: object) -> tuple["pd.Index", np.ndarray, int, float]:
+def _along(calibration: Calibration, theta: Any, factor: object) -> tuple[pd.Index, np.ndarray, int, float]:
     """The abilities as an index and as z (m, points), with the factor's position and standard deviation."""
-    import pandas as pd
-
     names, scale = checked(calibration).design.factors, calibration.arrays.scale
     name = names[0] if factor is None and len(names) == 1 else text(factor)
     if name not in names:
@@ -60,14 +56,14 @@ def _along(calibration: Calibration, theta: Any, factor: object) -> tuple["pd.In
         points = mean + sd * np.arange(-40, 41) / 10 if theta is None else np.array(theta, float, ndmin=1)
         if points.ndim != 1 or not points.size or not np.isfinite(points).all():
             raise ValueError
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DataError("theta= must be a finite number, or a list of them.") from None
     abilities = np.tile([usual_range(calibration, other)[0] for other in range(len(names))], (len(points), 1))
     abilities[:, k] = points
     return pd.Index(points, name="theta"), ((abilities - scale.mean) / scale.sd).T, k, sd
 
 
-def information(calibration: Calibration, theta: Any = None, *, factor: str | None = None) -> "pd.DataFrame":
+def information(calibration: Calibration, theta: Any = None, *, factor: str | None = None) -> pd.DataFrame:
     """Each item's information, in a column of its own. That of an item with no estimates is NaN.
 
     Args:
@@ -75,21 +71,17 @@ def information(calibration: Calibration, theta: Any = None, *, factor: str | No
         theta: abilities. By default, 81 within four standard deviations of the mean.
         factor: with several factors, the one that varies. The others stay at their means.
     """
-    import pandas as pd
-
     index, z, k, sd = _along(calibration, theta, factor)
     values = np.concatenate([block[..., k, k] / sd**2 for block in _blocks(calibration, z)])
     columns = pd.Index(calibration.design.items, name="item")
     return pd.DataFrame(np.where(calibration.arrays.active, values, np.nan), index, columns)
 
 
-def test_information(calibration: Calibration, theta: Any = None, *, factor: str | None = None) -> "pd.DataFrame":
+def test_information(calibration: Calibration, theta: Any = None, *, factor: str | None = None) -> pd.DataFrame:
     """The whole test's `information`, and the `se` of an ML score, which allows for any other factors being unknown.
 
     The arguments are those of `information`.
     """
-    import pandas as pd
-
     index, z, k, sd = _along(calibration, theta, factor)
     total = _total(calibration, z) / sd**2
     others = np.delete(np.arange(len(z)), k)
@@ -107,7 +99,7 @@ def _total(calibration: Calibration, z: np.ndarray) -> np.ndarray:
     return np.concatenate([block.sum(axis=1) for block in _blocks(calibration, z)])
 
 
-def reliability(calibration: Calibration, data: Any = None, *, group: str | None = None) -> "pd.Series":
+def reliability(calibration: Calibration, data: Any = None, *, group: str | None = None) -> pd.Series:
     """`marginal` reliability, for persons who answer every item, and `empirical`, if there are responses.
 
     With several factors each name ends in the factor's, as in `marginal_F1`.
@@ -117,8 +109,6 @@ def reliability(calibration: Calibration, data: Any = None, *, group: str | None
         data: responses. By default, those that a fit holds.
         group: the group that both describe. By default, marginal is the reference group's and empirical is everyone's.
     """
-    import pandas as pd
-
     kinds = {"marginal": _marginal(checked(calibration), group)}
     if calibration.design.covariates:
         kinds["marginal"] *= np.nan

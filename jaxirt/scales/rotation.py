@@ -9,9 +9,9 @@ The columns of T are the new factors, of unit length: slopes become a @ inverse(
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from ..errors import DataError, announce, choice, whole_number
 from ..families import FAMILIES
@@ -19,9 +19,6 @@ from ..results import table
 from ..results.calibration import Calibration
 from .ability import checked
 from .moving import Moved, moved
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Criterion = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From squared loadings (starts, rows, m): the value to minimise (starts,), and its gradient in those squares."""
@@ -61,8 +58,8 @@ class Rotated(Moved):
     """An exploratory solution on rotated factors."""
 
     method: str
-    loadings: "pd.DataFrame"  # standardised: a column for each factor, and the communality
-    correlations: "pd.DataFrame"
+    loadings: pd.DataFrame  # standardised: a column for each factor, and the communality
+    correlations: pd.DataFrame
     criterion: float
     n_starts: int
     n_best: int  # starts that ended at the least criterion
@@ -80,8 +77,6 @@ def rotate(fit: Calibration, method: str = "oblimin", *, starts: int = 30) -> Ro
         method: "oblimin" or "geomin", whose factors correlate; "varimax" or "quartimax", whose factors do not.
         starts: how many to try. The first is the solution as it stands, and the rest are the same on every call.
     """
-    import pandas as pd
-
     criterion, oblique = METHODS[method := choice("method", method, METHODS)]
     design, (_, active, scale), starts = checked(fit, "fit").design, fit.arrays, whole_number("starts", starts, 1, 1000)
     m, layout = len(design.factors), design.layout

@@ -6,18 +6,15 @@ The distribution of the sum at each ability is built up an item at a time (Lord 
 """
 
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import pandas as pd
 
 from ..data.labels import identity, is_number
 from ..design import Design
 from ..errors import DataError, announce, listing
 from ..results.calibration import Calibration
 from .ability import normal_grid, one_factor, standard_normal_of
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _REACH, _NODES, _BLOCK = 16, 2048, 128  # a long test's extreme scores lie far out in the tails
 
@@ -32,7 +29,7 @@ def lord_wingersky(probabilities: np.ndarray, values: np.ndarray) -> np.ndarray:
     return sums
 
 
-def sum_scores(calibration: Calibration, *, group: str | None = None) -> "pd.DataFrame":
+def sum_scores(calibration: Calibration, *, group: str | None = None) -> pd.DataFrame:
     """For each sum score on the whole test: the EAP `theta`, its `se`, and the score's `probability`.
 
     A right answer counts 1, and an ordered item's options count 0, 1, 2, ... whatever their labels.
@@ -42,8 +39,6 @@ def sum_scores(calibration: Calibration, *, group: str | None = None) -> "pd.Dat
         calibration: with one factor.
         group: whose distribution of ability is the prior. By default it is the reference group's.
     """
-    import pandas as pd
-
     design, (_, active, scale) = one_factor(calibration, "A sum-score table").design, calibration.arrays
     if design.covariates:
         raise DataError("calibration= has covariates, so no one table holds for everyone. Use .score, or fit without.")

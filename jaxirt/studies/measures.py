@@ -24,16 +24,16 @@ class _Mean(NamedTuple):
     def mcse(self) -> np.ndarray:
         return np.sqrt((self.influence**2).sum(axis=0) * self.n / (self.n - 1))
 
-    def root(self) -> "_Mean":
+    def root(self) -> _Mean:
         return _Mean(np.sqrt(self.value), self.influence / (2 * np.sqrt(self.value)), self.n)
 
-    def averaged(self) -> "_Mean":
+    def averaged(self) -> _Mean:
         """Over the groups that have a value."""
         known = np.isfinite(self.value) & np.isfinite(self.influence).all(axis=0)
         value, influence = (each[..., known].sum(axis=-1, keepdims=True) / known.sum() for each in self[:2])
         return _Mean(value, influence, self.n.max(keepdims=True))
 
-    def over(self, other: "_Mean") -> "_Mean":
+    def over(self, other: _Mean) -> _Mean:
         ratio = self.value / other.value
         return _Mean(ratio, (self.influence - ratio * other.influence) / other.value, np.minimum(self.n, other.n))
 

@@ -22,7 +22,7 @@ class Outcomes(NamedTuple):
     devices: np.ndarray  # (R,) the kind that ran each; empty if an old file did not record it
 
     @classmethod
-    def blank(cls, cell: int, replications: np.ndarray, n_rows: int, sampled: bool, device: str = "") -> "Outcomes":
+    def blank(cls, cell: int, replications: np.ndarray, n_rows: int, sampled: bool, device: str = "") -> Outcomes:
         """As if nothing had been estimated."""
         count = len(replications)
         fits = {name: np.zeros(count, bool) if name in _TYPES else np.full(count, np.nan) for name in OF_FIT}
@@ -30,7 +30,7 @@ class Outcomes(NamedTuple):
         columns["status"] = np.full((count, n_rows), table.NOT_ESTIMABLE, np.int8)
         return cls(cell, replications, fits, columns, np.full(count, "", object), np.array([device] * count, object))
 
-    def only(self, rows: np.ndarray) -> "Outcomes":
+    def only(self, rows: np.ndarray) -> Outcomes:
         fits, columns = ({name: values[rows] for name, values in part.items()} for part in (self.fits, self.columns))
         return Outcomes(self.cell, self.replications[rows], fits, columns, self.notices[rows], self.devices[rows])
 
@@ -38,7 +38,7 @@ class Outcomes(NamedTuple):
         return self._asdict() | {"notices": self.notices.tolist(), "devices": self.devices.tolist()}
 
     @classmethod
-    def from_saved(cls, saved: dict[str, Any], cells: list[dict[str, Any]]) -> "Outcomes":
+    def from_saved(cls, saved: dict[str, Any], cells: list[dict[str, Any]]) -> Outcomes:
         """Raises ValueError or LookupError if the parts do not agree."""
         numbers, n_rows = saved["replications"].astype(int), len(cells[saved["cell"]]["rows"])
         whole = cls.blank(saved["cell"], numbers, n_rows, "lower" in saved["columns"])

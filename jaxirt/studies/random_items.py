@@ -123,7 +123,7 @@ def _law(argument: str, given: Any, usual: str) -> Law:
         )
         if np.isfinite([first, second]).all() and second >= (first if name == "uniform" else 0):
             return name, first, second
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise DataError(
         f"{argument}={given!r} must be a number, 'Normal(mean, sd)', 'LogNormal(mean, sd)' or 'Uniform(low, high)'."

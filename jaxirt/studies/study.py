@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from ..data.responses import Responses
 from ..errors import DataError, listing, whole_number
@@ -17,9 +18,6 @@ from ..runtime import precise
 from .measures import measures
 from .outcomes import Outcomes
 from .plan import COLUMNS, Condition
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _AT_ONCE = 2**20  # estimates in one piece of a table
 _SHOWN = ["parameter", "largest_bias", "rmse", "coverage", "se_ratio"]
@@ -40,11 +38,11 @@ class Study:
     conditions: list[Condition] = field(default_factory=list)  # they may hold functions, so they are not saved
 
     @cached_property
-    def estimates(self) -> "pd.DataFrame":
+    def estimates(self) -> pd.DataFrame:
         """A row for each parameter in each replication, with its `truth` on the scale of the estimate."""
         return self._table(self._estimates(own) for own in self.outcomes)
 
-    def estimates_in_pieces(self) -> Iterator["pd.DataFrame"]:
+    def estimates_in_pieces(self) -> Iterator[pd.DataFrame]:
         """The rows of `estimates`, a million or so at a time."""
         names = list(dict.fromkeys(name for own in self.outcomes for name in self._estimates(own.only(np.arange(1)))))
         for own in self.outcomes:
@@ -52,7 +50,7 @@ class Study:
                 yield self._table([self._estimates(own.only(rows))]).reindex(columns=names)
 
     @cached_property
-    def summary(self) -> "pd.DataFrame":
+    def summary(self) -> pd.DataFrame:
         """A row for each parameter: bias, MSE, coverage and the rest, with their Monte Carlo errors, and counts."""
 
         def by_row(own: Outcomes) -> Columns:
@@ -63,10 +61,10 @@ class Study:
         return self._table(map(by_row, self.outcomes))
 
     @cached_property
-    def overall(self) -> "pd.DataFrame":
+    def overall(self) -> pd.DataFrame:
         """The measures of `summary`, pooled over each kind of parameter, and the largest bias among them."""
 
-        def by_kind(own: Outcomes, each: "pd.DataFrame") -> Iterator[Columns]:
+        def by_kind(own: Outcomes, each: pd.DataFrame) -> Iterator[Columns]:
             for kind in each["parameter"].unique():
                 rows = np.flatnonzero(each["parameter"] == kind)
                 worst = each.iloc[[rows[each["bias"].iloc[rows].abs().fillna(-1).argmax()]]]
@@ -85,7 +83,7 @@ class Study:
         return self._table(part for own, each in self._with_summaries() for part in by_kind(own, each))
 
     @cached_property
-    def fits(self) -> "pd.DataFrame":
+    def fits(self) -> pd.DataFrame:
         """A row for each fit: whether it converged, failed or was regularised, its notices and its device."""
 
         def by_fit(own: Outcomes) -> Columns:
@@ -168,7 +166,7 @@ class Study:
     def _repr_html_(self) -> str:
         return self._shown(lambda line: f"<p>{html.escape(line)}</p>", lambda frame: frame.to_html(index=False), True)
 
-    def _shown(self, line: Callable[[str], str], frame: Callable[["pd.DataFrame"], str], notices: bool) -> str:
+    def _shown(self, line: Callable[[str], str], frame: Callable[[pd.DataFrame], str], notices: bool) -> str:
         counts = sorted({len(own.replications) for own in self.outcomes} or {0})
         span = f"{counts[0]:,}" + f" to {counts[-1]:,}" * (len(counts) > 1)
         heading = line(f"Simulation study: {span} replications, seed {self.seed}. Monte Carlo errors are in brackets.")
@@ -183,7 +181,7 @@ class Study:
             shown = shown.assign(**{name: [_with_error(*pair) for pair in pairs]})
         return heading + frame(shown) + "".join(map(line, self.notices if notices else ()))
 
-    def _with_summaries(self) -> Iterator[tuple[Outcomes, "pd.DataFrame"]]:
+    def _with_summaries(self) -> Iterator[tuple[Outcomes, pd.DataFrame]]:
         start = 0
         for own in self.outcomes:
             yield own, self.summary.iloc[start : (start := start + own.columns["truth"].shape[1])]
@@ -217,9 +215,7 @@ class Study:
         columns |= {name: values.flatten() for name, values in own.columns.items()}
         return columns | {"status": np.array(table.STATUSES, object)[columns["status"]]}
 
-    def _table(self, parts: Iterable[Columns]) -> "pd.DataFrame":
-        import pandas as pd
-
+    def _table(self, parts: Iterable[Columns]) -> pd.DataFrame:
         if not (columns := _stacked(list(parts))):
             raise DataError("This study has no finished replications. Run replicate with the same arguments and out=.")
         return pd.DataFrame(

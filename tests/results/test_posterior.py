@@ -101,7 +101,7 @@ def test_loo_and_waic_agree_with_arviz_and_with_their_formulas(messy, monkeypatc
     _, posterior = messy
     exported, loo, waic = posterior.to_arviz(), posterior.loo(), posterior.waic()
     theirs = arviz.loo(exported, pointwise=True, reff=1.0)
-    pointwise = np.asarray(theirs.elpd_i if hasattr(theirs, "elpd_i") else theirs.loo_i)
+    pointwise = np.asarray(theirs.elpd_i)
     assert_allclose(loo.pointwise["elpd"], pointwise, atol=2e-3)
     assert loo.se == pytest.approx(np.sqrt(len(pointwise)) * pointwise.std(ddof=1), rel=1e-3)
     assert loo.p == pytest.approx(16, abs=1.5) and not loo.notices
