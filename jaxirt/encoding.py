@@ -223,4 +223,4 @@ def _dense(codes: np.ndarray, wanted: np.ndarray, present: np.ndarray, answered:
     weight[: len(codes)] = present
     if answered is not None:
         answered = padded(answered, size).view(np.int8)
-    return placed(Data(chosen.view(np.int8).reshape(size, -1), answered, weight))  # type: ignore[arg-type]
+    return placed(Data(chosen.view(np.int8).reshape(size, -1), answered, weight))

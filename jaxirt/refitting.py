@@ -65,7 +65,7 @@ class Refitter:
             design,
             sources,
             columns,
-            np.where(prepared.active[:, None, None], model.tied(x), np.nan),  # type: ignore[arg-type]
+            np.where(prepared.active[:, None, None], model.tied(x), np.nan),
             x[model.free.size :],
             np.reshape(top.point.detail.scale, (-1, 2)),
             top.problem.held,

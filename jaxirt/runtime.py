@@ -41,7 +41,7 @@ def _thread_pools() -> ThreadpoolController:
 
 def keep_compiled_code() -> None:
     """Let this process reuse code that earlier ones compiled. It is executable, so only a private folder will do."""
-    if jax.config.jax_compilation_cache_dir or os.name != "posix":  # type: ignore[attr-defined]
+    if jax.config.jax_compilation_cache_dir or os.name != "posix":
         return
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxirt"
@@ -71,5 +71,5 @@ def progress_bar(total: int, unit: str, progress: bool | None) -> tqdm:
 
 def cache_folder() -> Path | None:
     """Where this process keeps compiled code, if it does."""
-    folder = jax.config.jax_enable_compilation_cache and jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
+    folder = jax.config.jax_enable_compilation_cache and jax.config.jax_compilation_cache_dir
     return Path(folder) if folder else None

@@ -76,12 +76,12 @@ class Setup:
     def starts(self) -> list[tuple[Target, np.ndarray]]:
         starts = []
         for model, x in self.prepared.starts(self.priors, oriented=self.covariance is not None):
-            items, free_form = model.split(x)  # type: ignore[arg-type]
+            items, free_form = model.split(x)
             if self.covariance is not None:
                 signs = self._agreeing(free_form) if self.priors.symmetric and model.correlated else 1
                 items = items * np.append(signs / np.sqrt(np.diag(self.covariance)), 1)
             if self.correlated != model.correlated:
-                free_form = np.zeros(self.model.n_correlations)  # type: ignore[assignment]
+                free_form = np.zeros(self.model.n_correlations)
             starts.append((self.target(model.free), np.append(items, free_form)))
         return starts
 

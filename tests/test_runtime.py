@@ -1,5 +1,6 @@
 """Compilation, precision and portability."""
 
+import os
 import subprocess
 import sys
 
@@ -102,3 +103,9 @@ def test_jax_settings_are_left_alone(lsat7):
 def test_importing_loads_nothing_heavy(module):
     code = f"import sys, {module}; print({{'jax', 'pandas'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_fit_to_an_array_loads_neither_pandas_nor_the_samplers(compiled_code):
+    code = "import sys, numpy, jaxirt; jaxirt.fit(numpy.tri(6, 5, -1, int)[[*range(6)] * 9] ^ numpy.eye(54, 5, 0, int))"
+    code += "; print({'pandas', 'scipy.sparse', 'scipy.stats', 'blackjax', 'jaxirt.samplers'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | compiled_code).strip() == b"set()"

@@ -49,7 +49,7 @@ def distractors(data: Any) -> pd.DataFrame:
     }
     slopes = nominal.parameters.query("parameter == 'slope'").rename(columns={"estimate": "slope"})
     table = pd.DataFrame(columns).merge(slopes[["item", "category", "slope", "se", "status"]], how="left")
-    return table[["item", "category", "keyed", "n", "share", "slope", "se", "mean_ability", "likely_key", "status"]]
+    return table[["item", "category", "keyed", "n", "share", "slope", "se", "mean_ability", "likely_key", "status"]]  # type: ignore[return-value]
 
 
 def _nominal_fit(data: Any) -> Fit:

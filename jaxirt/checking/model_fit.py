@@ -101,7 +101,7 @@ def _population_parameters(observed: Observed) -> tuple[pd.DataFrame, int]:
     rows = table[table["item"].isna() & table["status"].isin(["ok", "regularised"])]
     m, free = len(design.factors), observed.model.free.sum(axis=(1, 2))
     if not (design.loads.all() and free[observed.fit.arrays.active].all()):
-        return rows, 0
+        return rows, 0  # type: ignore[return-value]
     reference = rows["group"].isna() | rows["group"].isin(design.groups[:1])
     return rows[~reference], m * (m - 1) // 2
 

@@ -86,7 +86,7 @@ def _booklets(answers: csr_array, wanted: np.ndarray, members: list[np.ndarray],
                 (_padded(items, width, n_items).repeat(len(persons), 0), persons, chosen.reshape(*persons.shape, -1))
             )
         columns, persons, cells = map(np.concatenate, zip(*tiles, strict=True))
-        parts.append(Tiles(columns, persons, Data(cells, None, 1.0 * (persons < n_persons))))  # type: ignore[arg-type]
+        parts.append(Tiles(columns, persons, Data(cells, None, 1.0 * (persons < n_persons))))
     return tuple(parts)
 
 

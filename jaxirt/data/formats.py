@@ -163,7 +163,7 @@ def _json_lines(path: Path) -> Columns:
         raise DataError(f"{path} holds no responses.")
     codes = np.repeat(np.arange(len(persons), dtype=np.int32), counts), np.asarray(item_codes), np.asarray(label_codes)
     columns = {
-        name: pd.Categorical.from_codes(column, pd.Index(list(values)))
+        name: pd.Categorical.from_codes(column, pd.Index(list(values)))  # type: ignore[arg-type]
         for name, column, values in zip(LONG, codes, (persons, items, labels), strict=True)
     }
     return Columns(pd.DataFrame(columns), np.repeat(np.array(list(persons.values()), np.int32), counts))

@@ -130,7 +130,7 @@ def memory_table(source: Any, names: list[str] | None) -> Table:
             f"this is a {type(source).__name__} with {array.ndim} dimensions."
         )
     if np.ma.is_masked(source):
-        array = np.where(source.mask, np.nan if array.dtype.kind in "biuf" else None, array)  # type: ignore[arg-type]
+        array = np.where(source.mask, np.nan if array.dtype.kind in "biuf" else None, array)
     columns = list(map(str, range(array.shape[1])))
     everything = list(range(array.shape[1]))
     table = Table(UNNAMED, columns, lambda chosen: array if chosen == everything else array[:, chosen])

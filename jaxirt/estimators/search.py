@@ -208,7 +208,7 @@ def _adrift(estimator: Estimator, problem: Problem, rule: Unplaced, point: Point
     model, x = problem.model, np.asarray(point.x)
     if not (model.population and problem.watched[-1]):
         return False
-    linear, log_sds, _ = model.population.split(model.rest(x), model.n_factors)  # type: ignore[arg-type]
+    linear, log_sds, _ = model.population.split(model.rest(x), model.n_factors)
     offsets = linear - np.outer(np.arange(len(linear)) < len(log_sds), linear[0])
     distances = np.abs(offsets / np.exp(log_sds[0])).ravel()
     for place in np.argsort(-distances)[: min(_MOST_PROBES, (distances > _FAR).sum())]:

@@ -32,7 +32,7 @@ def host_bytes() -> int:
 
 def device_kind() -> str:
     """What this thread computes on: "cpu", or an accelerator's model, such as "NVIDIA L4"."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device
     return (chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]).device_kind
 
 

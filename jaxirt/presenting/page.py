@@ -191,7 +191,7 @@ def _parameters(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
     yield table(_filled(items), items["item"].isin(found["item"]))
     if len(population := rows[rows["item"].isna()]):
         yield tag("h3", "Ability")
-        yield table(_filled(population))
+        yield table(_filled(population))  # type: ignore[arg-type]
 
 
 def _details(evidence: Evidence, found: pd.DataFrame) -> Iterator[Html]:
@@ -238,7 +238,7 @@ def _one_row(figures: pd.Series) -> Html:
 
 def _filled(frame: pd.DataFrame) -> pd.DataFrame:
     """Without its empty columns."""
-    return frame.loc[:, (frame.notna() & (frame != "")).any()]
+    return frame.loc[:, (frame.notna() & (frame != "")).any()]  # type: ignore[return-value]
 
 
 def _aside(*words: str) -> Html:

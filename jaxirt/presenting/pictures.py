@@ -88,7 +88,7 @@ def plot_information(calibration: Calibration, data: Any = None, *, items: Any =
     if places is None:
         each = each.iloc[:, np.sort(np.argsort(-each.max().fillna(0).to_numpy())[:_MOST_FAINT])]
     else:
-        each = each[[calibration.design.items[item] for item in places]]
+        each = each[[calibration.design.items[item] for item in places]]  # type: ignore[assignment]
     titles = ["Test information", "Item information", "Standard error"]
     figure, (test, parts, error) = _panels(view, titles, "", height=2.9)
     test.plot(theta, total)

@@ -19,7 +19,7 @@ def labelled(parameters: pd.DataFrame, draws: np.ndarray) -> dict[str, Variable]
         axes = {axis: rows[axis].fillna("").factorize() for axis in table.LABELS[1:] if rows[axis].notna().any()}
         values = np.full((*draws.shape[:2], *(len(labels) for _, labels in axes.values())), np.nan)
         own = draws[:, :, rows.index.to_numpy()]
-        values[:, :, *(codes for codes, _ in axes.values())] = own if axes else own[..., 0]  # type: ignore[index]
+        values[:, :, *(codes for codes, _ in axes.values())] = own if axes else own[..., 0]
         labels = {("factors" if name == "correlation" else axis): list(own) for axis, (_, own) in axes.items()}
         variables[str(name)] = values, labels
     return variables

@@ -32,7 +32,7 @@ def fit_of(
     anchored = bool(prepared.fixed.any())
     if anchored:
         design = replace(design, own_scale=True)
-    reported = design.layout.reported(model.tied(maximum.point.x) @ transform)  # type: ignore[arg-type]
+    reported = design.layout.reported(model.tied(maximum.point.x) @ transform)
     reported[~prepared.active] = np.nan
     estimate = table.rows(design, reported, table.difficulties(reported), scale)
 

@@ -47,5 +47,5 @@ def tables(parameters: pd.DataFrame) -> list[pd.DataFrame]:
         lines = [*lines[: _MOST_ROWS // 2], {"item": f"... {len(lines) - _MOST_ROWS // 2:,} more in .parameters"}]
     wide = pd.DataFrame(lines).fillna("")
     order = ["item", "category", "slope", "intercept", "guessing", "difficulty", "status"]
-    wide = wide[sorted(wide.columns, key=lambda column: order.index(column.split()[0]))]
+    wide = wide[sorted(wide.columns, key=lambda column: order.index(column.split()[0]))]  # type: ignore[assignment]
     return [wide, pd.DataFrame(scale).dropna(axis=1, how="all").fillna("")] if scale else [wide]

@@ -131,7 +131,7 @@ def _noise(target: Target) -> np.ndarray:
 def _no_cells(target: Target) -> Cells:
     (n_rows, n_columns), n_logits = target.answered.shape, target.model.free.shape[1]
     sizes = n_logits * (n_logits + 1) // 2, n_logits
-    return Cells(*(np.zeros((n_rows * size, n_columns), np.float32) for size in sizes))  # type: ignore[arg-type]
+    return Cells(*(np.zeros((n_rows * size, n_columns), np.float32) for size in sizes))
 
 
 def _climbed(target: Target, x: np.ndarray) -> tuple[float, np.ndarray]:

@@ -153,7 +153,7 @@ class Run:
     def resume(self, checkpoint: Checkpoint, done: int) -> None:
         """Go on from a checkpoint made after `done` draws, warm-up included."""
         centre, x, abilities, memory = checkpoint
-        self._place(centred_on(self.target, centre), Position(x, abilities.astype("float32")))  # type: ignore[arg-type]
+        self._place(centred_on(self.target, centre), Position(x, abilities.astype("float32")))
         leaves, structure = jax.tree.flatten(self._states.memory)
         if memory.shape[1] != sum(leaf[0].size for leaf in leaves):
             raise DataError("The saved tuning of these chains is damaged, so they cannot be extended.")

@@ -119,4 +119,4 @@ def listed(answers: csr_array, wanted: np.ndarray) -> Listed:
     persons = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
     cells = answers.data[:, None] == wanted.astype(answers.dtype)[items], np.ones(len(items))
     pairs: Any = padded(items), padded(persons), np.bincount(items, minlength=len(wanted)), padded(lengths)
-    return Listed(*(padded(each).T[None].astype(np.float32) for each in cells), Pairs(*pairs))  # type: ignore[arg-type, call-arg]
+    return Listed(*(padded(each).T[None].astype(np.float32) for each in cells), Pairs(*pairs))  # type: ignore[call-arg]

@@ -35,7 +35,7 @@ class Structured(NamedTuple):
     stretches: Any  # (k,)
 
 
-Root = np.ndarray | Structured
+type Root = np.ndarray | Structured
 
 
 def _checked(values: np.ndarray) -> np.ndarray:

@@ -131,5 +131,5 @@ class _Recorder:
             return posterior
         if not self.cell.known:
             return fitted(design, responses, settings, None)
-        abilities = np.reshape(responses.abilities, (len(responses), -1))  # type: ignore[arg-type]
+        abilities = np.reshape(responses.abilities, (len(responses), -1))
         return fitted(design, responses, settings, abilities[:, factor_order(self.true, design)])
