@@ -106,6 +106,6 @@ def test_importing_loads_nothing_heavy(module):
 
 
 def test_a_fit_to_an_array_loads_neither_pandas_nor_the_samplers(compiled_code):
-    code = "import sys, numpy, jaxirt; jaxirt.fit(numpy.tri(6, 5, -1, int)[[*range(6)] * 9] ^ numpy.eye(54, 5, 0, int))"
+    code = "import sys, numpy, jaxirt; jaxirt.fit(numpy.random.default_rng(0).integers(2, size=(54, 5)))"
     code += "; print({'pandas', 'scipy.sparse', 'scipy.stats', 'blackjax', 'jaxirt.samplers'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], env=os.environ | compiled_code).strip() == b"set()"

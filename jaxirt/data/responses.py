@@ -15,11 +15,11 @@ from .labels import is_number
 MAX_CELLS = 2_000_000_000
 MISSING = -1
 UNNAMED = "the array"
+"""The source of responses whose items are known only by position."""
 
 # A class evaluates the types of its fields, which would load these libraries. An alias puts that off.
 type Cells = np.ndarray | csr_array
 type Ids = pd.Index | None
-"""The source of responses whose items are known only by position."""
 
 
 class Groups(NamedTuple):

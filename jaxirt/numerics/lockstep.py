@@ -61,7 +61,7 @@ class Kernel(Compiled):
 def batchable(static: int = 0, hasty: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
     """`compiled`, for a kernel that a job's host code calls. `hasty` applies only outside `together`.
 
-    A job pauses in the call, so it must not be tracing or hold a lock. Python 3.11's `cached_property` holds one.
+    A job pauses in the call, so it must not be tracing or hold a lock.
     """
     return partial(Kernel, static=static, hasty=hasty)
 
